@@ -1,0 +1,16 @@
+"""Hands setuptools the fields that settings.ini owns."""
+
+from configparser import ConfigParser
+
+from setuptools import setup
+
+parser = ConfigParser()
+parser.read("settings.ini", encoding="utf-8")
+settings = parser["DEFAULT"]
+
+setup(
+    version=settings["version"],
+    description=settings["description"],
+    install_requires=settings["requirements"].split(),
+    extras_require={"dev": settings["dev_requirements"].split()},
+)

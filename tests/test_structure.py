@@ -1,0 +1,62 @@
+"""The layers, the light imports and the public names."""
+
+import ast
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import ssal_nb as ssal
+
+PACKAGE = Path(ssal.__file__).parent
+LAYERS = [["core"], ["data", "ops", "plots"], ["formats", "metrics", "models"], ["semi", "active"], ["runs"], ["cli"]]
+LAYER = {folder: number for number, folders in enumerate(LAYERS) for folder in folders}
+MODULES = [path for path in sorted(PACKAGE.rglob("*.py")) if not path.name.startswith("_")]
+
+
+def imports(path):
+    for node in ast.walk(ast.parse(path.read_text())):
+        if isinstance(node, ast.ImportFrom):
+            assert node.level == 0, f"{path} has a relative import"
+            yield node.module
+        elif isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+
+
+def test_code_imports_only_from_lower_layers_and_its_own_folder():
+    assert len(MODULES) > 20
+    for path in MODULES:
+        home = path.relative_to(PACKAGE).with_suffix("").parts[0]
+        for name in imports(path):
+            package, *inside = name.split(".")
+            if package == "ssal_nb":
+                allowed = inside[0] == home or LAYER[inside[0]] < LAYER[home] if inside else home == "cli"
+                assert allowed, f"{path} imports {name}"
+
+
+def test_every_module_comes_from_its_notebook():
+    for path in MODULES:
+        assert (PACKAGE.parent / "nbs" / path.relative_to(PACKAGE)).with_suffix(".ipynb").exists(), path
+
+
+def test_public_names_load_and_type_checkers_see_the_same_ones():
+    tree = ast.parse(Path(ssal.__file__).read_text())
+    declared = {node.names[0].asname: node.module for node in ast.walk(tree) if isinstance(node, ast.ImportFrom)}
+    del declared[None]
+    assert declared == {name: getattr(ssal, name).__module__ for name in ssal.__all__}
+    assert set(ssal.__all__) <= set(dir(ssal))
+    assert not set(ssal.__all__) & {path.stem for path in PACKAGE.iterdir()}
+
+
+@pytest.mark.parametrize(
+    ("code", "absent"),
+    [
+        ("import ssal_nb.cli; ssal_nb.cli._parser().format_help()", ["torch", "numpy", "av"]),
+        ("from ssal_nb import open_dataset, read_tubes, score_tubes", ["torch"]),
+        ("from ssal_nb import Run, LightDetector", ["av", "plotly", "ipywidgets"]),
+    ],
+)
+def test_imports_are_light(code, absent):
+    probe = f"{code}; import sys; print([name for name in {absent} if name in sys.modules])"
+    assert subprocess.check_output([sys.executable, "-c", probe], text=True).strip() == "[]"
