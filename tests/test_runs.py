@@ -97,8 +97,7 @@ def test_labels_that_arrive_during_a_round_go_to_the_next(small, quick, tmp_path
 def test_a_diverging_round_says_so_and_can_be_redone(small, quick, tmp_path):
     with pytest.raises(ssal.InputError, match="not finite"):
         trained(tmp_path, small, quick, learning_rate=1e30)
-    run = ssal.Run.open(tmp_path)
-    run.train(learning_rate=1e-3)
+    run = trained(tmp_path, small, quick, learning_rate=1e-3)
     assert len(run.rounds) == 1 and np.isfinite(run.losses()["mask"]).all()
 
 
@@ -108,6 +107,19 @@ def test_a_run_with_validation_videos_neither_trains_on_them_nor_reports_test_vi
     assert len(validation) == 5 and not run.pool and not validation & run.labelled.videos.keys()
     assert ssal.read_tubes(run.round().predictions_file("validation")).videos.keys() == validation
     assert run.results("test").empty
+
+
+def test_validation_never_falls_back_to_the_test_videos(small, quick, tmp_path):
+    with pytest.raises(ssal.InputError, match="less than one video"):
+        ssal.Run.create(tmp_path, small, quick, validation=0.1)
+
+
+def test_only_a_real_change_trains_another_round(small, quick, tmp_path):
+    run = trained(tmp_path, small, quick, method=Supervised(class_weight=1))
+    run.train(method=Supervised(class_weight=1), cache_gb=1)
+    assert len(run.rounds) == 1
+    run.train(method=Supervised(class_weight=2))
+    assert len(run.rounds) == 2
 
 
 class OneConvolution(nn.Module):
@@ -151,7 +163,9 @@ def test_your_own_model_method_and_strategy(small, quick, tmp_path):
 def test_opening_a_run_imports_nothing(small, quick, tmp_path, monkeypatch):
     (tmp_path / "planted.py").write_text("raise SystemExit('imported')")
     monkeypatch.syspath_prepend(tmp_path)
-    ssal.Run.create(tmp_path / "run", small, quick.changed(strategy="planted:pick"))
+    ssal.Run.create(tmp_path / "run", small, quick)
+    manifest = tmp_path / "run/run.json"
+    manifest.write_text(manifest.read_text().replace('"noise_aug"', '"planted:pick"'))
     with pytest.raises(ssal.InputError, match="pass it again"):
         ssal.Run.open(tmp_path / "run").select(1)
 

@@ -3,6 +3,7 @@
 import ast
 import subprocess
 import sys
+from importlib.util import resolve_name
 from pathlib import Path
 
 import pytest
@@ -18,8 +19,8 @@ MODULES = [path for path in sorted(PACKAGE.rglob("*.py")) if not path.name.start
 def imports(path):
     for node in ast.walk(ast.parse(path.read_text())):
         if isinstance(node, ast.ImportFrom):
-            assert node.level == 0, f"{path} has a relative import"
-            yield node.module
+            package = ".".join(path.parent.relative_to(PACKAGE.parent).parts)
+            yield resolve_name("." * node.level + (node.module or ""), package)
         elif isinstance(node, ast.Import):
             yield from (alias.name for alias in node.names)
 

@@ -20,8 +20,10 @@ def ramp(frames, start=0):
 def encode(path, frames, pix_fmt="yuv420p", rotation=0, times=None, aspect=None):
     with av.open(path, "w") as container:
         stream = container.add_stream("libx264", 25, {"crf": "10"})
-        stream.height, stream.width = frames[0].shape[:2]
-        stream.pix_fmt, stream.codec_context.time_base = pix_fmt, Fraction(1, 100)
+        stream.codec_context.height, stream.codec_context.width = frames[0].shape[:2]
+        stream.codec_context.pix_fmt, stream.codec_context.time_base = pix_fmt, Fraction(1, 100)
+        if pix_fmt == "gray":
+            stream.codec_context.color_range = av.video.reformatter.ColorRange.JPEG
         if rotation:
             stream.set_display_rotation(rotation)
         if aspect:

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 from ..core.errors import InputError, choose
 from ..core.memory import keep_freed_memory
@@ -38,11 +38,11 @@ def random_picks(
 
 
 def top_picks(answer: Sequence[str] | Mapping[str, float], pool: Sequence[Entry], budget: int) -> list[str]:
-    "The first `budget` videos of a strategy's answer, checked. Equal scores keep the answer's order."
+    "The first `budget` videos of a strategy's answer, checked. Ties fall by lot, since ids may sort by class."
     if isinstance(answer, Mapping):
         if broken := [key for key, score in answer.items() if not np.isfinite(float(score))]:
             raise InputError(f"The strategy's score for {broken[0]} is not finite.")
-        answer = [key for key, _ in sorted(answer.items(), key=lambda item: -item[1])]
+        answer = [key for key, _ in sorted(answer.items(), key=lambda item: (-item[1], seed_at(item[0])))]
     picks = list(answer)[:budget]
     if len(set(picks) & {entry.id for entry in pool}) < budget:
         raise InputError(f"The strategy must name {budget} different videos from the pool.")
@@ -69,15 +69,16 @@ class NoiseAug:
     seed: int = 0
     cache: FrameCache = field(default_factory=FrameCache)
 
-    def score_video(self, detector: nn.Module, entry: Entry) -> float:
-        shape, measure, probs = clip_shape_of(detector), choose(SCORES, self.score, "score"), []
-        for number, frames in enumerate(spread_clips(entry.frames, shape, self.clips)):
+    def predict(self, detector: nn.Module, entry: Entry, clips: Sequence[Sequence[int]] | None = None) -> Tensor:
+        "Probabilities `[variants, clips, T, H, W]` under noise, for `clips` of frames or else the scored ones."
+        shape, probs = clip_shape_of(detector), []
+        together = 4 if self.variants % 4 == 0 else 1  # variants in one pass
+        for number, frames in enumerate(clips or spread_clips(entry.frames, shape, self.clips)):
             clip = as_clips(self.cache.read(Video(entry.file), frames, shape.scaled(entry.size)))
             generator = torch.Generator().manual_seed(seed_at(self.seed, entry.id, number))
             noisy = noise_aug(clip[None].to(device_of(detector)), self.level, self.variants, self.kind, generator)
-            together = 4 if self.variants % 4 == 0 else 1  # variants in one pass
             probs.append(predict_variants(detector, noisy.unflatten(0, (-1, together))[:, :, 0]).flatten(0, 1))
-        return float(measure(torch.stack(probs, 1), self.window))
+        return torch.stack(probs, 1)
 
     def __call__(
         self,
@@ -90,4 +91,5 @@ class NoiseAug:
         if detector is None:
             raise InputError('NoiseAug needs a trained detector; pick the first videos with strategy="random".')
         keep_freed_memory()
-        return {entry.id: self.score_video(detector, entry) for entry in progress(pool, "Scoring the pool")}
+        measure, entries = choose(SCORES, self.score, "score"), progress(pool, "Scoring the pool")
+        return {entry.id: float(measure(self.predict(detector, entry), self.window)) for entry in entries}

@@ -16,5 +16,6 @@ def keep_freed_memory() -> None:
     "Have glibc reuse freed blocks. Other allocators are left alone."
     if platform.libc_ver()[0] == "glibc":
         trim_threshold, mmap_threshold = -1, -3  # the option numbers in malloc.h
-        for option in (trim_threshold, mmap_threshold):
-            ctypes.CDLL(None).mallopt(option, 2**30)
+        mallopt = ctypes.CDLL(None).mallopt
+        if mallopt(mmap_threshold, 2**30):  # the second option does harm without the first
+            mallopt(trim_threshold, 2**30)

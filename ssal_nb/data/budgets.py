@@ -52,5 +52,7 @@ def hold_out(data: Dataset, share: float, seed: int = 0) -> Dataset:
             if (clips := sources.count(source)) < 2 * missing:  # taking it brings the count closer
                 held.add(source)
                 missing -= clips
+    if share and not held:
+        raise InputError(f"A validation share of {share} is less than one video or group of every class; raise it.")
     moved = {key: replace(e, split="validation") for key, e in train.videos.items() if (e.group or key) in held}
     return replace(data, videos=data.videos | moved)

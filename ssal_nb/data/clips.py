@@ -30,9 +30,9 @@ from .video import Video
 class ClipShape:
     "How a detector looks at video."
 
-    frames: int = 4
+    frames: int = 3
     stride: int = 3  # video frames between a clip's frames
-    size: int = 160  # the shorter side, in pixels
+    size: int = 128  # the shorter side, in pixels
 
     @property
     def span(self) -> int:

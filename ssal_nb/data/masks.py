@@ -5,7 +5,8 @@
 # %% auto #0
 __all__ = ['encode_mask', 'Masks', 'mask_box', 'box_mask']
 
-# %% ../../nbs/data/masks.ipynb #1c6e970a
+# %% ../../nbs/data/masks.ipynb #c6b63508
+import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 
@@ -46,7 +47,7 @@ def mask_box(mask: np.ndarray) -> tuple[int, int, int, int]:
 
 def box_mask(box: np.ndarray, size: tuple[int, int]) -> np.ndarray:
     "The pixels of a frame of `size` whose centres lie in `box`."
-    x1, y1, x2, y2 = np.ceil(np.clip(box, 0, size * 2) - 0.5).astype(int)
+    x1, y1, x2, y2 = (max(0, math.ceil(side - 0.5)) for side in box.tolist())
     mask = np.zeros(size[::-1], bool, order="F")
     mask[y1:y2, x1:x2] = True
     return mask

@@ -30,7 +30,7 @@ def _landscape(rng: np.random.Generator) -> Image.Image:
     for rise, colour in [(42, hsv(land + 0.25, 0.22, 0.74)), (18, hsv(land + 0.08, 0.36, 0.64))]:  # hills
         waves = np.array([np.sin(x / rng.uniform(25, 80) + 7 * rng.random()) for _ in range(2)])
         ridge = horizon - rise * (1 + waves.sum(0) / 2.5)
-        pen.polygon([(0, height), *zip(x, ridge, strict=True), (width, height)], colour)
+        pen.polygon([(0, height), *np.c_[x, ridge].tolist(), (width, height)], colour)
     pen.rectangle((0, horizon, width, height), hsv(land, 0.42, 0.74))
     for left, top in rng.random((260, 2)) * (width, height - horizon) + (0, horizon):  # tufts and stones
         reach = 2 + 7 * (top - horizon) / (height - horizon)

@@ -31,7 +31,7 @@ class Video:
     "A video file. `video[[0, 2, 4]]` is a uint8 tensor `[T, 3, H, W]`."
 
     def __init__(self, path: str | Path) -> None:
-        self.path = Path(path)
+        self.path = Path(path).expanduser()
         if not self.path.is_file():
             raise InputError(f"There is no video file at {self.path}.")
 
@@ -135,12 +135,12 @@ def write_video(
     "Encode `frames` as they come."
     import av
 
-    with atomic(Path(path)) as draft, av.open(draft, "w", format="mp4") as container:
+    with atomic(Path(path).expanduser()) as draft, av.open(draft, "w", format="mp4") as container:
         rate = Fraction(fps).limit_denominator(1001)
         stream = container.add_stream("libx264", rate, {"crf": str(crf), "preset": "veryfast", "threads": "1"})
         for index, pixels in enumerate(frames):
             if index == 0:
-                stream.height, stream.width = (side + side % 2 for side in pixels.shape[:2])
+                stream.codec_context.height, stream.codec_context.width = (side + side % 2 for side in pixels.shape[:2])
             container.mux(stream.encode(av.VideoFrame.from_ndarray(pixels, format="rgb24")))
         container.mux(stream.encode())
     return Video(path)

@@ -5,8 +5,9 @@
 # %% auto #0
 __all__ = ['read_folder', 'open_dataset']
 
-# %% ../../nbs/formats/layouts.ipynb #b8afff2c
+# %% ../../nbs/formats/layouts.ipynb #ec0f624f
 import logging
+import math
 from collections import defaultdict
 from dataclasses import replace
 from pathlib import Path
@@ -26,6 +27,10 @@ def _locate(entry: Entry, candidates: list[Path]) -> Entry:
     video = Video(candidates[0])
     if len(video) < entry.frames:
         raise InputError(f"{video.path} ends after {len(video)} frames, but the tube file says {entry.frames}.")
+    if not math.isclose(video.size[0] / video.size[1], entry.size[0] / entry.size[1], rel_tol=0.03):
+        raise InputError(
+            f"{video.path} shows as {video.size}, but the tube file's size, {entry.size}, is another shape."
+        )
     return replace(entry, path=video.path)
 
 

@@ -66,7 +66,7 @@ def tubes_json(data: Dataset) -> dict[str, Any]:
 
 def write_tubes(path: str | Path, data: Dataset) -> None:
     "Save the annotations or predictions in `data`."
-    write_json(Path(path), tubes_json(data))
+    write_json(Path(path).expanduser(), tubes_json(data))
 
 # %% ../../nbs/formats/tubefile.ipynb #2fceff7e
 def _require(condition: Any, problem: str) -> None:
@@ -124,7 +124,7 @@ def _read_video(key: str, fields: dict[str, Any], classes: tuple[str, ...]) -> t
 
 def read_tubes(path: str | Path) -> Dataset:
     "The annotations or predictions in a tube file."
-    content = read_json(Path(path))
+    content = read_json(Path(path).expanduser())
     is_ours = isinstance(content, dict) and content.get("format") == FORMAT
     _require(is_ours, f'{path} is not a tube file: it lacks "format": "{FORMAT}".')
     version, names, listed = (content.get(key) for key in ("version", "classes", "videos"))

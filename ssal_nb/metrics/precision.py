@@ -67,7 +67,7 @@ def tracks(label: Label, known: np.ndarray) -> list[Track]:
         score = tube_score(tube)
         rows = np.c_[tube.boxes, np.full(len(tube.boxes), score) if tube.scores is None else tube.scores]
         frames = np.arange(tube.start, tube.end)
-        if (kept := np.isin(frames, np.flatnonzero(known[: tube.end]), kind="table")).any():
+        if (kept := known[frames.clip(max=len(known) - 1)] & (frames < len(known))).any():
             rows = (interpolate(tube.frames, rows) if tube.sparse else rows)[kept]
             found.append(Track(frames[kept], rows[:, :4], rows[:, 4], score, tube.class_scores or {tube.label: 1}))
     return found
@@ -121,20 +121,32 @@ def frame_rankings(truth: Dataset, predictions: Dataset) -> dict[str, Ranking]:
     return {name: ranking for name, ranking in rankings.items() if ranking.truths}
 
 
+def _clashes(found: list[Track]) -> list[set[int]]:
+    "For each track, the others that it would suppress. Only tracks that are under way together are compared."
+    clashes: list[set[int]] = [set() for _ in found]
+    running: list[int] = []
+    for i in sorted(range(len(found)), key=lambda i: found[i].frames[0]):
+        running = [j for j in running if found[j].frames[-1] >= found[i].frames[0]]
+        for j in running:
+            if found[i].classes.keys() & found[j].classes and tube_iou(found[i], found[j]) > NMS_OVERLAP:
+                clashes[i].add(j)
+                clashes[j].add(i)
+        running.append(i)
+    return clashes
+
+
 def video_rankings(truth: Dataset, predictions: Dataset) -> dict[str, Ranking]:
     "Each class's ranked tubes, after non-maximum suppression."
     rankings: dict[str, Ranking] = defaultdict(Ranking)
     for found, true in _videos(truth, predictions):
-        clashes: dict[tuple[int, int], bool] = {}  # computed once for all classes
+        clashes = _clashes(found)
         for name in {*true, *(name for track in found for name in track.classes)}:
             scores = {i: track.score * track.classes[name] for i, track in enumerate(found) if name in track.classes}
-            kept: list[int] = []
+            kept, suppressed = [], set[int]()
             for i in sorted(scores, key=lambda i: -scores[i]):
-                for j in kept:
-                    if (i, j) not in clashes:
-                        clashes[i, j] = tube_iou(found[i], found[j]) > NMS_OVERLAP
-                if not any(clashes[i, j] for j in kept):
+                if i not in suppressed:
                     kept.append(i)
+                    suppressed |= clashes[i]
             iou = np.array([[tube_iou(found[i], target) for target in true[name]] for i in kept], ndmin=2)
             rows, items = iou.nonzero()
             ranking = rankings[name]

@@ -44,6 +44,7 @@ def check_logits(logits: Any, clips: Tensor) -> Tensor:
 @contextmanager
 def evaluating(model: Callable[..., Any]) -> Iterator[None]:
     "Evaluation mode and no gradients; afterwards each submodule is back in the mode that it had."
+    model = getattr(model, "__self__", model)  # a module's method
     modes = {part: part.training for part in model.modules()} if isinstance(model, nn.Module) else {}
     try:
         if isinstance(model, nn.Module):

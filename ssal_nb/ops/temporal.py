@@ -23,7 +23,10 @@ def temporal_mean(
         return masks
     if masks.ndim < 3:
         raise InputError(f"A temporal mean needs [..., T, H, W], not {list(masks.shape)}.")
-    time = torch.arange(masks.shape[-3], device=masks.device)
-    near = ((time[:, None] - time).abs() <= window // 2).to(masks.dtype)
-    with torch.autocast(masks.device.type, enabled=False):
-        return (near / near.sum(1, keepdim=True) @ masks.flatten(-2)).view(masks.shape)
+    frames, reach = masks.shape[-3], window // 2
+    total = masks.clone()
+    for gap in range(1, min(reach + 1, frames)):
+        total[..., gap:, :, :] += masks[..., :-gap, :, :]
+        total[..., :-gap, :, :] += masks[..., gap:, :, :]
+    before = torch.arange(frames, device=masks.device).clamp(max=reach)
+    return total / (before + 1 + before.flip(0)).view(-1, 1, 1)

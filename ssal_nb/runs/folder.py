@@ -89,15 +89,17 @@ class RunFolder:
         paths = {key: str(entry.file.absolute()) for key, entry in data.videos.items()}
         digest = hashlib.sha256(json.dumps(tubes_json(data), sort_keys=True).encode()).hexdigest()
         if (path / "run.json").exists():
-            if differences := cls(path).settings.differences(settings):
+            old = cls(path).settings
+            has_work = old.seed != settings.seed or any(path.glob("rounds/*/*.safetensors"))  # the seed made the picks
+            if has_work and (differences := old.differences(settings)):
                 raise InputError(f"The run at {path} was made with {differences}. Repeat those, or use a new folder.")
             if _manifest(path)["annotations"] != digest:
                 raise InputError(f"The run at {path} was made from other videos or annotations. Use a new folder.")
         elif path.exists() and (path.is_file() or any(path.glob("[!.]*"))):
             raise InputError(f"{path} exists and is not a run. Use a new or empty folder.")
-        else:  # written first: it claims the folder, so that an interrupted `create` can be repeated
-            manifest = {"format": FORMAT, "version": VERSION, "annotations": digest, "settings": asdict(settings)}
-            write_json(path / "run.json", manifest, indent=1)
+        # Written first: it claims the folder, so that an interrupted `create` can be repeated.
+        manifest = {"format": FORMAT, "version": VERSION, "annotations": digest, "settings": asdict(settings)}
+        write_json(path / "run.json", manifest, indent=1)
         files = {f"hidden/{name}.json": data.split(name) for name in data.split_sizes()}
         for name, content in (files | {"videos.json": data.unlabelled()}).items():
             if not (path / name).exists():

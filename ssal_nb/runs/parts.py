@@ -19,7 +19,7 @@ from ..active.strategies import NoiseAug, Strategy, random_picks
 from ..core.errors import InputError, choose
 from ..data.cache import FrameCache
 from ..data.clips import ClipShape
-from ..models.light import LightDetector
+from ..models.light import LightDetector, check_encoder
 from ..ops.attention import FILTERS
 from ..ops.noise import NOISES, SCORES
 from ..ops.views import Views
@@ -56,6 +56,12 @@ def views_for(settings: Settings) -> Views:
 _BUILT_IN: dict[str, dict[str, Any]] = {"model": MODELS, "method": METHODS, "strategy": STRATEGIES | {BALANCED: None}}
 
 
+def _options(part: Any) -> str:
+    "An object's plain attributes, which tell two objects of one class apart."
+    plain = {k: v for k, v in getattr(part, "__dict__", {}).items() if isinstance(v, int | float | str | None)}
+    return f"({', '.join(f'{k}={v!r}' for k, v in plain.items() if k[0] != '_' and k != 'training')})"
+
+
 @dataclass
 class Parts:
     "Builds what settings name, and remembers the user's own parts."
@@ -70,9 +76,15 @@ class Parts:
             if ":" not in getattr(settings, role):
                 choose(names, getattr(settings, role), role)
         choose({**FILTERS, "none": None}, settings.attention, "attention")
+        check_encoder(settings.encoder)
         choose(NOISES, settings.noise, "noise")
         choose(SCORES, settings.score, "score")
         return settings
+
+    def start(self, settings: Settings | None, changes: dict[str, Any]) -> Settings:
+        "Like `settle`, for settings that come from the caller and not from a folder, so their parts are imported."
+        settings = settings or Settings()
+        return self.settle(settings, {role: getattr(settings, role) for role in _BUILT_IN} | changes)
 
     def restore(self, role: str, part: Any, settings: Settings) -> None:
         "Take `part` as the user's own that `settings` name, even if it now lives in another module."
@@ -93,7 +105,7 @@ class Parts:
                 raise InputError(f"Cannot import the {role} {name}: {error}.") from error
         else:
             named = part if hasattr(part, "__qualname__") else type(part)
-            name = f"{named.__module__}:{named.__qualname__}"
+            name = f"{named.__module__}:{named.__qualname__}{_options(part) if named is not part else ''}"
         if not callable(part):
             raise InputError(f"The {role} must be a name, a module or a callable, not {part!r}.")
         self.own[role, name] = part

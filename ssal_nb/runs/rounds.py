@@ -28,6 +28,8 @@ def _totals(data: Dataset, budgets: Sequence[int | str]) -> list[int]:
         raise InputError(f"The budget {budgets[-1]} asks for {totals[-1]} videos, but the pool has only {len(train)}.")
     if hidden := sorted(train.videos.keys() - train.labels.keys()):
         raise InputError(f"A benchmark needs annotations for every training video, and {hidden[0]} has none.")
+    if not any(label.tubes for label in train.labels.values()):
+        raise InputError("The training videos have classes but no tubes, so there is nothing to localise from.")
     if not any(label.tubes for label in data.split(data.evaluation_split).labels.values()):
         raise InputError("There are no test videos with tubes to evaluate on; set some aside with validation.")
     return totals
@@ -42,7 +44,7 @@ def run_rounds(
     **changes: Any,
 ) -> Run:
     "Select, reveal, train and evaluate, once for each budget."
-    totals = _totals(hold_out(data, Parts().settle(settings or Settings(), changes).validation), budgets)
+    totals = _totals(hold_out(data, Parts().start(settings, changes).validation), budgets)
     run = Run.create(path, data, settings, **changes)
     done = [len(each.plan["labelled"]) for each in run.folder.rounds()]
     if done != totals[: len(done)]:

@@ -46,7 +46,7 @@ class Run:
     def create(cls, path: str | Path, data: Dataset, settings: Settings | None = None, **changes: Any) -> "Run":
         "Start a run in a new folder; keywords are `Settings`. Repeating the call opens the same run."
         parts = Parts()
-        settings = parts.settle(settings or Settings(), changes)
+        settings = parts.start(settings, changes)
         return cls(RunFolder.create(path, hold_out(data, settings.validation), settings), parts)
 
     @classmethod
@@ -91,16 +91,18 @@ class Run:
         videos = self.data.split("train").videos
         return [videos[key] for key in sorted(videos.keys() - set(ids))]
 
-    def _settings(self, changes: dict[str, Any]) -> Settings:
-        settings = self.parts.settle(self.settings, changes)
+    def _changed(self, changes: dict[str, Any]) -> tuple[Settings, Parts]:
+        "The settings and parts for one call."
+        parts = Parts(dict(self.parts.own))
+        settings = parts.settle(self.settings, changes)
         for name in ("validation", "model", "encoder", "pretrained"):
             if getattr(settings, name) != getattr(self.settings, name):
                 raise InputError(f"The setting {name} is fixed when a run is created.")
-        return settings
+        return settings, parts
 
     def select(self, budget: int | str, **changes: Any) -> list[str]:
         "Pick `budget` more videos, a count or a percentage, best first. Keywords change `Settings` for this call."
-        settings = self._settings(changes)
+        settings, parts = self._changed(changes)
         with self.folder.locked("selecting"):
             pool, count, scores = self.pool, budget_count(budget, self.data.training_size), {}
             if count > len(pool):
@@ -113,7 +115,7 @@ class Run:
             else:
                 generator = np.random.default_rng(seed_at(settings.seed, "select", len(pool)))
                 detector = self.detector() if self.rounds else None
-                answer = self.parts.strategy(settings)(detector, self.labelled, pool, count, generator)
+                answer = parts.strategy(settings)(detector, self.labelled, pool, count, generator)
                 picks = top_picks(answer, pool, count)
                 scores = {key: float(score) for key, score in answer.items()} if isinstance(answer, Mapping) else {}
             self.folder.add_picks(picks[:count], scores, settings)
@@ -137,7 +139,7 @@ class Run:
 
         Repeating the call resumes an interrupted round, and does nothing after a finished one.
         """
-        settings = self._settings(changes)
+        settings, parts = self._changed(changes)
         with self.folder.locked("training"):
             labelled, last = self.labelled, next(reversed(self.folder.rounds()), None)
             if not labelled.labels:
@@ -146,20 +148,19 @@ class Run:
                 )
             if last and last.settings == settings:
                 if not last.finished:
-                    self._train(last, labelled, callback)
+                    self._train(last, settings, parts, callback)
                 if set(last.plan["labelled"]) == labelled.videos.keys():
                     return
-            self._train(
-                self.folder.plan_round(len(self.rounds) + 1, list(labelled.videos), settings), labelled, callback
-            )
+            current = self.folder.plan_round(len(self.rounds) + 1, list(labelled.videos), settings)
+            self._train(current, settings, parts, callback)
 
-    def _train(self, current: Round, labelled: Dataset, callback: Callable[[Step], None] | None) -> None:
-        settings, labelled = current.settings, labelled.subset(current.plan["labelled"])
+    def _train(self, current: Round, settings: Settings, parts: Parts, callback: Callable[[Step], None] | None) -> None:
+        labelled = self.labelled.subset(current.plan["labelled"])
         warm = settings.warm_start and current.number > 1
-        student = self.parts.model(settings, len(self.data.classes), download=not (warm or current.checkpoint.exists()))
+        student = parts.model(settings, len(self.data.classes), download=not (warm or current.checkpoint.exists()))
         if warm:
             load_checkpoint(self.rounds[-1].weights, {"student": student})
-        method = self.parts.method(settings)
+        method = parts.method(settings)
         counts = settings.labelled_clips, settings.unlabelled_clips * getattr(method, "uses_pool", True)
         seed, cache = seed_at(settings.seed, "round", current.number), FrameCache(settings.cache_gb)
         batches = Batches(labelled, self._others(labelled.videos), clip_shape_of(student), counts, seed, cache)

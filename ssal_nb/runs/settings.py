@@ -15,8 +15,8 @@ from typing import Any
 from ..core.errors import InputError
 
 # %% ../../nbs/runs/settings.ipynb #28872e33
-def _option(default: Any, meaning: str, low: float = 0, high: float = math.inf) -> Any:
-    return field(default=default, metadata={"meaning": meaning, "range": (low, high)})
+def _option(default: Any, meaning: str, low: float = 0, high: float = math.inf, alters_results: bool = True) -> Any:
+    return field(default=default, compare=alters_results, metadata={"meaning": meaning, "range": (low, high)})
 
 
 @dataclass(frozen=True)
@@ -32,9 +32,9 @@ class Settings:
     frozen: int = _option(8, "a pretrained encoder stays as it is down to this stride", 0, 32)
     frames: int = _option(3, "frames in a clip", 1)
     stride: int = _option(3, "video frames between a clip's frames", 1)
-    size: int = _option(160, "the shorter side of a frame as the detector sees it, in pixels", 16, 2160)
+    size: int = _option(128, "the shorter side of a frame as the detector sees it, in pixels", 16, 2160)
 
-    crop: int = _option(128, "the side of a training view, in pixels", 16, 2160)
+    crop: int = _option(128, "the side of a training view, in pixels", 64, 2160)
     zoom: float = _option(1.3, "views are scaled by up to this factor, in or out", 1, 4)
     turn: float = _option(10.0, "views are turned by up to this many degrees", 0, 180)
     flip: float = _option(0.5, "the chance that a view is mirrored; use 0 if classes differ by left and right", 0, 1)
@@ -49,10 +49,9 @@ class Settings:
     unlabelled_clips: int = _option(3, "unlabelled clips in a batch, for methods that use them", 1)
     learning_rate: float = _option(3e-3, "the peak learning rate")
     weight_decay: float = _option(0.01, "AdamW's weight decay")
-    checkpoint_seconds: float = _option(30.0, "the time between checkpoints")
     warm_start: bool = _option(True, "start each round from the last round's weights")
     class_weight: float = _option(0.3, "the weight of the class loss")
-    consistency_weight: float = _option(20.0, "the final weight of the consistency loss")
+    consistency_weight: float = _option(5.0, "the final weight of the consistency loss")
     ema: float = _option(0.99, "the share of its weights that the teacher keeps at each step", 0, 1)
     attention: str = _option("edges", "the FFT filter: edges, released or none")
     radius: float = _option(4.0, "the FFT filter's cut-off, in cycles per frame", 0.01)
@@ -65,7 +64,8 @@ class Settings:
     score: str = _option("overlap", "NoiseAug's score: overlap, released or paper")
     scored_clips: int = _option(2, "the most clips that are scored in one video", 1)
 
-    cache_gb: float = _option(10.0, "the cap on the frame cache, in gigabytes", 0.001)
+    cache_gb: float = _option(10.0, "the cap on the frame cache, in gigabytes", 0.001, alters_results=False)
+    checkpoint_seconds: float = _option(30.0, "the time between checkpoints", alters_results=False)
 
     def __post_init__(self) -> None:
         for option in fields(self):
@@ -92,5 +92,6 @@ class Settings:
 
     def differences(self, other: "Settings") -> str:
         "Where these settings differ from `other`, in words; empty if nowhere."
-        pairs = ((option.name, getattr(self, option.name), getattr(other, option.name)) for option in fields(self))
+        names = (option.name for option in fields(self) if option.compare)
+        pairs = ((name, getattr(self, name), getattr(other, name)) for name in names)
         return "; ".join(f"{name}={mine}, not {theirs}" for name, mine, theirs in pairs if mine != theirs)

@@ -14,7 +14,7 @@ from torch import Tensor, nn
 
 from ..data.clips import Batch
 from ..models.contract import Detection, detect
-from ..ops.attention import fft_consistency
+from ..ops.attention import consistency
 from ..ops.losses import class_loss, mask_loss
 from ..ops.views import Views
 
@@ -77,7 +77,7 @@ class MeanTeacher(Supervised):
     def __init__(
         self,
         class_weight: float = 0.3,
-        consistency_weight: float = 20,
+        consistency_weight: float = 5,
         radius: float = 4,
         kind: str | None = "edges",  # `None` turns FFT attention off
         window: int = 3,
@@ -89,6 +89,6 @@ class MeanTeacher(Supervised):
         with torch.no_grad():
             target = detect(teacher, batch.weak[batch.labelled :]).mask_logits
         detection = detect(student, batch.strong, batch.hints)
-        error = fft_consistency(detection.mask_logits[batch.labelled :], target, self.radius, self.kind, self.window)
+        error = consistency(detection.mask_logits[batch.labelled :], target, self.radius, self.kind, self.window)
         weight = self.consistency_weight * min(1, 0.1 + 1.8 * progress)
         return self.supervise(student, detection, batch) | {"consistency": weight * error}

@@ -84,7 +84,8 @@ def _read_back(rows: list[dict[str, Tensor | float]]) -> list[dict[str, float]]:
     log = [{name: float(value) for name, value in row.items()} for row in rows]
     for row in log:
         if broken := [name for name, value in row.items() if not math.isfinite(value)]:
-            raise InputError(f"The {broken[0]} loss is not finite at step {row['step']:.0f}; lower the learning rate.")
+            raise InputError(f"At step {row['step']:.0f}, {broken[0]} is not finite; lower the learning rate.")
+        row.pop("gradient", None)
     return log
 
 
@@ -126,7 +127,7 @@ def train(
                 group["lr"] = rate * schedule.rate(step)
             losses = method(model, teacher, batch, step / schedule.steps)
             accelerator.backward(sum(losses.values()))
-            accelerator.clip_grad_norm_([*student.parameters(), *method.parameters()], 5)
+            norm = accelerator.clip_grad_norm_([*student.parameters(), *method.parameters()], 5)
             optimiser.step()
             optimiser.zero_grad()
             if teacher is not None:
@@ -134,6 +135,8 @@ def train(
 
             losses, now = {name: loss.detach() for name, loss in losses.items()}, time.perf_counter()
             unread.append({"step": step + 1, **losses, "seconds": now - finished, "waiting": waiting})
+            if accelerator.scaler is None:  # a scaler skips such steps by itself
+                unread[-1]["gradient"] = norm
             due = now - saved >= schedule.checkpoint_seconds
             if due or len(unread) == 10 or step + 1 == schedule.steps:
                 log, unread = log + _read_back(unread), []
