@@ -2,17 +2,32 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: demo test check export setup
+.PHONY: demo lab docs test test-browser check export setup
 
 # The whole loop on generated videos.
 demo: $(READY)
 	$(BIN)/ssal demo --out runs/demo
 
-# Every notebook, then tests/. Set SSAL_TEST_DATA to include the tests on real videos.
-test: export SSAL_CACHE := $(CURDIR)/.venv/test-cache
+# A copy of the tour in JupyterLab, so that its outputs stay out of git.
+lab: $(READY)
+	mkdir -p runs
+	test -e runs/tour.ipynb || cp nbs/tutorials/tour.ipynb runs/
+	$(BIN)/jupyter lab runs/tour.ipynb $(LAB_OPTIONS)
+
+# The site, in _docs. Needs Quarto.
+docs: $(READY)
+	$(BIN)/python tools/docs.py
+
+# tests/, then every notebook. Set SSAL_TEST_DATA to include the tests on real videos.
+test test-browser: export SSAL_CACHE := $(CURDIR)/.venv/test-cache
 test: $(READY)
-	OMP_NUM_THREADS=1 $(BIN)/nbdev-test --n-workers 2
+	rm -rf "$$SSAL_CACHE"
 	$(BIN)/pytest
+	OMP_NUM_THREADS=1 $(BIN)/nbdev-test --n-workers 2
+
+# JupyterLab and the site from `make docs`, in Chromium.
+test-browser: $(READY)
+	$(BIN)/pytest tests/browser
 
 # Lint, types, and that the package and the README match the notebooks.
 check: $(READY)
@@ -30,5 +45,5 @@ setup: $(READY)
 
 $(READY): settings.ini setup.py pyproject.toml
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --editable '.[dev]'
+	$(BIN)/pip install --quiet --editable '.[explore,dev]'
 	touch $@

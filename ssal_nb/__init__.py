@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from ssal_nb import explore as explore
     from ssal_nb.core.errors import InputError as InputError
     from ssal_nb.data.dataset import Dataset as Dataset
     from ssal_nb.data.tubes import Tube as Tube
@@ -41,16 +42,18 @@ _HOMES = {
     "score_tubes": "metrics.report",
     "write_tubes": "formats.tubefile",
 }
-__all__ = list(_HOMES)
+__all__ = [*_HOMES, "explore"]
 
 
 def __getattr__(name: str) -> Any:
     if name == "__version__":
         return import_module("importlib.metadata").version(__name__)
+    if name == "explore":
+        return import_module(f"{__name__}.explore")
     if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
 
 
 def __dir__() -> list[str]:
-    return [*_HOMES, "__version__"]
+    return [*__all__, "__version__"]

@@ -9,7 +9,6 @@ __all__ = ['Result', 'main']
 import json
 import sys
 from argparse import SUPPRESS, ArgumentParser, BooleanOptionalAction, Namespace
-from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import fields
 from pathlib import Path
@@ -28,7 +27,6 @@ Result = tuple[dict[str, Any], str]
 
 def _info(args: Namespace) -> Result:
     data = ssal.open_dataset(args.data, args.split)
-    videos_of = Counter(name for label in data.labels.values() for name in label.classes)
     tubes = [tube for label in data.labels.values() for tube in label.tubes or ()]
     facts: dict[str, Any] = {
         "videos": len(data),
@@ -37,7 +35,7 @@ def _info(args: Namespace) -> Result:
         "labelled": len(data.labels),
         "tubes": len(tubes),
         "tubes_with_masks": sum(tube.masks is not None for tube in tubes),
-        "classes": {name: videos_of[name] for name in data.classes},
+        "classes": data.class_sizes(),
         "skipped": data.skipped,
     }
     lines = [

@@ -14,8 +14,9 @@ settings.load_profile("seeded")
 
 @pytest.fixture(scope="session", autouse=True)
 def private_cache(tmp_path_factory):
+    "Keep out of the user's cache. `make test` names an empty one, which the notebooks then share."
     with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("SSAL_CACHE", str(tmp_path_factory.mktemp("cache")))
+        patch.setenv("SSAL_CACHE", os.environ.get("SSAL_CACHE") or str(tmp_path_factory.mktemp("cache")))
         yield
 
 

@@ -6,13 +6,14 @@ import pytest
 
 import ssal_nb as ssal
 from ssal_nb.formats.demo import demo_folder
+from ssal_nb.runs.demo import demo_run_path
 
 QUICK = ["--encoder", "test_resnet", "--no-pretrained", "--steps", "4", "--size", "64", "--crop", "64"]
 
 
 def test_the_demo_learns_without_a_download(command, tmp_path, monkeypatch):
     monkeypatch.setattr("socket.socket.connect", lambda *_: pytest.fail("the demo used the network"))
-    run = tmp_path / "demo"
+    run = demo_run_path()
     status, out, _ = command("demo", "--out", run, "--json")
     first, second = json.loads(out)["rounds"]
     assert status == 0 and first["labelled"] < second["labelled"]

@@ -11,13 +11,19 @@ import pytest
 import ssal_nb as ssal
 
 PACKAGE = Path(ssal.__file__).parent
-LAYERS = [["core"], ["data", "ops", "plots"], ["formats", "metrics", "models"], ["semi", "active"], ["runs"], ["cli"]]
+LAYERS = [["core"], ["data", "ops", "plots"], ["formats", "metrics", "models"], ["semi", "active"], ["runs"]]
+LAYERS += [["explore", "cli"]]
 LAYER = {folder: number for number, folders in enumerate(LAYERS) for folder in folders}
 MODULES = [path for path in sorted(PACKAGE.rglob("*.py")) if not path.name.startswith("_")]
 
 
 def imports(path):
-    for node in ast.walk(ast.parse(path.read_text())):
+    "What a module imports, but for its rich displays, which may use `plots`."
+    tree = ast.parse(path.read_text())
+    for node in ast.walk(tree):
+        if isinstance(node, ast.FunctionDef) and node.name == "_repr_html_":
+            node.body = [line for line in node.body if getattr(line, "module", None) != "plots"]
+    for node in ast.walk(tree):
         if isinstance(node, ast.ImportFrom):
             package = ".".join(path.parent.relative_to(PACKAGE.parent).parts)
             yield resolve_name("." * node.level + (node.module or ""), package)
@@ -41,13 +47,14 @@ def test_every_module_comes_from_its_notebook():
         assert (PACKAGE.parent / "nbs" / path.relative_to(PACKAGE)).with_suffix(".ipynb").exists(), path
 
 
-def test_public_names_load_and_type_checkers_see_the_same_ones():
-    tree = ast.parse(Path(ssal.__file__).read_text())
+@pytest.mark.parametrize("package", [ssal, ssal.explore])
+def test_public_names_load_and_type_checkers_see_the_same_ones(package):
+    tree = ast.parse(Path(package.__file__).read_text())
     declared = {node.names[0].asname: node.module for node in ast.walk(tree) if isinstance(node, ast.ImportFrom)}
-    del declared[None]
-    assert declared == {name: getattr(ssal, name).__module__ for name in ssal.__all__}
-    assert set(ssal.__all__) <= set(dir(ssal))
-    assert not set(ssal.__all__) & {path.stem for path in PACKAGE.iterdir()}
+    names = set(package.__all__) - {"explore"}
+    assert {name: declared[name] for name in names} == {name: getattr(package, name).__module__ for name in names}
+    assert set(declared) - {None} == set(package.__all__) <= set(dir(package))
+    assert not names & {path.stem for path in Path(package.__file__).parent.iterdir()}
 
 
 @pytest.mark.parametrize(

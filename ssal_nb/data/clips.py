@@ -23,7 +23,7 @@ from ..core.seeds import seed_at
 from .cache import FrameCache
 from .dataset import Dataset, Entry, Label
 from .tubes import paint
-from .video import Video
+from .video import Video, fitted
 
 # %% ../../nbs/data/clips.ipynb #bfa953d8
 @dataclass(frozen=True)
@@ -45,7 +45,7 @@ class ClipShape:
 
     def scaled(self, size: tuple[int, int]) -> tuple[int, int]:
         "The width and height at which a frame of `size` is seen."
-        return round(size[0] * self.size / min(size)), round(size[1] * self.size / min(size))
+        return fitted(size, self.size)
 
 
 def as_clips(frames: np.ndarray) -> Tensor:

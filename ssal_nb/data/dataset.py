@@ -5,7 +5,8 @@
 # %% auto #0
 __all__ = ['Entry', 'Label', 'Dataset']
 
-# %% ../../nbs/data/dataset.ipynb #ab009fd6
+# %% ../../nbs/data/dataset.ipynb #638a1cea
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -14,6 +15,7 @@ import numpy as np
 
 from ..core.errors import InputError
 from .tubes import Tube
+from .video import Video, fitted
 
 # %% ../../nbs/data/dataset.ipynb #24292418
 @dataclass(frozen=True)
@@ -33,6 +35,10 @@ class Entry:
         if self.path is None:
             raise InputError(f"The video {self.id} has annotations but no file.")
         return self.path
+
+    def thumbnail(self) -> np.ndarray:
+        "A small frame from the middle, or from near the start of a long video."
+        return next(Video(self.file).stream(fitted(self.size, 120), [min(self.frames // 2, 30)]))
 
 # %% ../../nbs/data/dataset.ipynb #5baaa959
 @dataclass(frozen=True)
@@ -75,6 +81,20 @@ class Dataset:
     def __repr__(self) -> str:
         splits = ", ".join(f"{count} {name}" for name, count in self.split_sizes().items())
         return f"Dataset({len(self)} videos: {splits}; {len(self.labels)} labelled; {len(self.classes)} classes)"
+
+    def _repr_html_(self) -> str:
+        from ssal_nb.plots import markup
+
+        entries = [entry for entry in self.videos.values() if entry.path and entry.path.exists()]
+        cards = [markup.panel(markup.image(e.thumbnail()), e.id) for e in entries[:: len(entries) // 6 + 1]]
+        counts = ", ".join(f"{name} ({count})" for name, count in self.class_sizes().items())
+        skipped = [markup.note(f"Skipped {key}: {reason}") for key, reason in list(self.skipped.items())[:10]]
+        return markup.page(markup.heading(repr(self)), markup.note(counts), markup.grid(cards, 6), *skipped)
+
+    def class_sizes(self) -> dict[str, int]:
+        "How many videos are known to show each class."
+        counts = Counter(name for label in self.labels.values() for name in label.classes)
+        return {name: counts[name] for name in self.classes}
 
     def split_sizes(self) -> dict[str, int]:
         "How many videos each split has."

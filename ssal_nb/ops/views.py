@@ -55,6 +55,12 @@ class Views:
         amounts |= {"hue": either_way(self.hue), "grey": torch.full((clips,), self.grey), "blur": self.blur * unit()}
         return geometry | {name: amounts[name].where(unit() < p, math.nan) for name, (p, _) in _STRONG_STEPS.items()}
 
+    def typical(self) -> Draws:
+        "A fixed draw for `strong` on one clip, with most steps at three quarters of their strength."
+        amounts = {"contrast": self.jitter, "brightness": -self.jitter, "saturation": -self.jitter, "hue": self.hue}
+        amounts |= {"grey": math.nan, "blur": self.blur}
+        return {name: torch.tensor([0.75 * amount]) for name, amount in amounts.items()}
+
     def weak(self, images: Tensor, draws: Draws) -> Tensor:
         "Warp clips `[B, T, 3, H, W]` or masks `[B, T, H, W]`, by the first `B` draws. Outside the frame is 0."
         zoom, turn, flip, x, y = (draws[name][: len(images)] for name in ("zoom", "turn", "flip", "x", "y"))

@@ -23,16 +23,16 @@ from ..data.budgets import balanced_order, budget_count, hold_out
 from ..data.cache import FrameCache
 from ..data.clips import Batches
 from ..data.dataset import Dataset, Entry
-from ..data.tubes import Tube
 from ..data.video import Video
 from ..formats.tubefile import write_tubes
 from ..metrics.report import Metrics, score_tubes
 from ..models.contract import clip_shape_of
 from ..models.prediction import predict_dataset, predict_video
+from .displays import Picks, Prediction, Results
 from .folder import Round, RunFolder
 from .parts import BALANCED, Parts, views_for
 from .settings import Settings
-from ..semi.checkpoints import load_checkpoint, save_checkpoint
+from ..semi.checkpoints import load_checkpoint, save_checkpoint, saved_parts
 from ..semi.training import Schedule, Step, train
 
 # %% ../../nbs/runs/run.ipynb #8a03e32a
@@ -100,7 +100,7 @@ class Run:
                 raise InputError(f"The setting {name} is fixed when a run is created.")
         return settings, parts
 
-    def select(self, budget: int | str, **changes: Any) -> list[str]:
+    def select(self, budget: int | str, **changes: Any) -> Picks:
         "Pick `budget` more videos, a count or a percentage, best first. Keywords change `Settings` for this call."
         settings, parts = self._changed(changes)
         with self.folder.locked("selecting"):
@@ -119,7 +119,7 @@ class Run:
                 picks = top_picks(answer, pool, count)
                 scores = {key: float(score) for key, score in answer.items()} if isinstance(answer, Mapping) else {}
             self.folder.add_picks(picks[:count], scores, settings)
-        return picks[:count]
+        return Picks([self.data.videos[key] for key in picks[:count]], scores)
 
     def drop(self, videos: Iterable[str]) -> None:
         "Return pending videos to the pool."
@@ -184,9 +184,16 @@ class Run:
 
     def detector(self, round: int | None = None) -> nn.Module:
         "The trained student of a round, by default the last, in evaluation mode."
+        return self._load(self.round(round), "student")
+
+    def teacher(self, round: int | None = None) -> nn.Module | None:
+        "The round's teacher, if its method has one."
         chosen = self.round(round)
+        return self._load(chosen, "teacher") if "teacher" in saved_parts(chosen.weights) else None
+
+    def _load(self, chosen: Round, part: str) -> nn.Module:
         detector = self.parts.model(chosen.settings, len(self.data.classes), download=False)
-        load_checkpoint(chosen.weights, {"student": detector})
+        load_checkpoint(chosen.weights, {part: detector})
         return detector.to(PartialState().device).eval()
 
     def losses(self, round: int | None = None) -> pd.DataFrame:
@@ -203,7 +210,7 @@ class Run:
         write_json(chosen.metrics_file(split), metrics, indent=1)
         return metrics
 
-    def results(self, split: str | None = None) -> pd.DataFrame:
+    def results(self, split: str | None = None) -> Results:
         "One row for each round that has been evaluated: its number of labelled videos, and its metrics."
         files = {each: each.metrics_file(split or self.data.evaluation_split) for each in self.rounds}
         rows = {
@@ -211,13 +218,13 @@ class Run:
             for each, path in files.items()
             if path.exists()
         }
-        return pd.DataFrame.from_dict(rows, orient="index").rename_axis("round")
+        return Results(pd.DataFrame.from_dict(rows, orient="index").rename_axis("round"))
 
-    def predict(self, video: str | Path | Video) -> list[Tube]:
+    def predict(self, video: str | Path | Video) -> Prediction:
         "The tubes in any video file, best first."
         video = video if isinstance(video, Video) else Video(video)
         entry = Entry(video.path.stem, len(video), video.size, video.path)
-        return predict_video(self.detector(), entry, self.data.classes)
+        return Prediction(predict_video(self.detector(), entry, self.data.classes), entry, self.data.classes)
 
 
 def _known(videos: Iterable[str], known: Iterable[str], what: str) -> list[str]:
