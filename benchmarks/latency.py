@@ -17,7 +17,7 @@ SLIDERS = {  # explorer: {what: (control, keys)}
     "noise": {"level": ("level", THERE * 2), "more variants (model)": ("variants", THERE)},
     "uncertainty": {"budget": ("budget", AND_BACK), "new level (model)": ("level", THERE)},
     "augment": {"turn": ("turn", AND_BACK)},
-    "training": {"round": ("round", ["ArrowLeft", "ArrowRight"] * 3)},
+    "training": {"round menu": ("round", ["ArrowUp", "ArrowDown"] * 3)},
 }
 
 if __name__ == "__main__":

@@ -1,5 +1,6 @@
 """Execute a copy of the notebooks and build the site in _docs. The site then needs no kernel and no network."""
 
+import ast
 import json
 import os
 import re
@@ -16,6 +17,7 @@ from ssal_nb.runs.demo import demo_run
 ROOT = Path(__file__).resolve().parent.parent
 BUILD, SITE = ROOT / "build" / "docs", ROOT / "_docs"
 PLOTLY = "application/vnd.plotly.v1+json"
+LONG = 50  # lines
 
 
 def nbdev(*command: str) -> None:
@@ -24,18 +26,41 @@ def nbdev(*command: str) -> None:
     subprocess.run(command, cwd=BUILD, env=environment, check=True)
 
 
+def anchors(source: str) -> str:
+    "Targets for nbdev's links to the functions, classes and methods that `source` defines."
+    names = []
+    for node in ast.parse(source).body:
+        if isinstance(node, ast.FunctionDef | ast.ClassDef):
+            methods = [item for item in node.body if isinstance(item, ast.FunctionDef)]
+            names += [node.name, *(f"{node.name}.{method.name}" for method in methods)]
+    return "".join(f'<span id="{name.lower()}"></span>' for name in names)
+
+
+def as_read(cell: dict) -> list[dict]:
+    "A code cell for the site: source in place of a summary of it, with imports and long cells folded."
+    source = "".join(cell["source"])
+    exported, source = source.startswith("#| export\n"), source.removeprefix("#| export\n")
+    body = ast.parse(source).body
+    if body and isinstance(body[0], ast.Import | ast.ImportFrom) and not source.startswith("#|"):
+        if exported:
+            return []
+        source = f'#| code-fold: true\n#| code-summary: "Imports"\n{source}'
+    elif exported and source.count("\n") > LONG:
+        names = [node.name for node in body if hasattr(node, "name") and not node.name.startswith("_")]
+        source = f'#| code-fold: true\n#| code-summary: "The source of {", ".join(names) or "its helpers"}"\n{source}'
+    outputs = [output for output in cell["outputs"] if output.get("name") != "stderr" and output.get("data") != {}]
+    for output in outputs:
+        if figure := output.get("data", {}).get(PLOTLY):
+            options = {"include_plotlyjs": False, "full_html": False, "validate": False}
+            output["data"] = {"text/html": [plotly.io.to_html(figure, {"displayModeBar": False}, **options)]}
+    target = {"cell_type": "markdown", "id": f"{cell['id']}-a", "metadata": {}, "source": anchors(source)}
+    return [target] * exported + [cell | {"source": source, "outputs": outputs}]
+
+
 def prepare(notebook: Path) -> None:
-    "Turn figures into plain HTML, drop progress bars, and show each piece's source."
     content = json.loads(notebook.read_bytes())
-    for cell in content["cells"]:
-        if cell["cell_type"] == "code":
-            cell["source"] = re.sub(r"\A#\| export\n(?!from |import )", "#| exports\n", "".join(cell["source"]))
-            cell["outputs"] = [output for output in cell["outputs"] if output.get("name") != "stderr"]
-            for output in cell["outputs"]:
-                if figure := output.get("data", {}).get(PLOTLY):
-                    options = {"include_plotlyjs": False, "full_html": False, "validate": False}
-                    output["data"] = {"text/html": [plotly.io.to_html(figure, {"displayModeBar": False}, **options)]}
-    notebook.write_text(json.dumps(content), encoding="utf-8")
+    groups = (as_read(cell) if cell["cell_type"] == "code" else [cell] for cell in content["cells"])
+    notebook.write_text(json.dumps(content | {"cells": [cell for group in groups for cell in group]}), encoding="utf-8")
 
 
 def detach(page: Path) -> None:

@@ -16,7 +16,7 @@ from typing import Any, NamedTuple, Self, TypeAlias
 import ipywidgets as widgets
 import plotly.graph_objects as go
 from IPython import get_ipython
-from IPython.display import HTML, display
+from IPython.display import HTML
 
 from ..core.errors import InputError
 from ..core.memory import keep_freed_memory
@@ -32,6 +32,7 @@ class Control(NamedTuple):
     options: Sequence[Any]  # numbers make a slider, booleans a checkbox, and text a menu
     default: Any
     free: bool = False  # whether a number between the options is allowed too
+    menu: bool = False  # for numbers whose pictures are too heavy to drag through
 
 
 _STYLE = """<style>
@@ -48,7 +49,7 @@ def _input(name: str, control: Control, value: Any) -> Any:
     look = {"description": control.label, "layout": {"width": "auto"}, "style": {"description_width": "92px"}}
     if isinstance(value, bool):
         return widgets.Checkbox(value, **look).add_class(f"ssal-{name}")
-    kind = widgets.Dropdown if isinstance(value, str) else widgets.SelectionSlider
+    kind = widgets.Dropdown if isinstance(value, str) or control.menu else widgets.SelectionSlider
     return kind(options=list(control.options), value=value, **look).add_class(f"ssal-{name}")
 
 
@@ -157,8 +158,10 @@ class Explorer:
             self.refresh()
         return self._root.add_class("ssal-explorer")
 
-    def _ipython_display_(self) -> None:
-        display(self.widget() if hasattr(get_ipython(), "kernel") else self.twin())
+    def _repr_mimebundle_(self, **_: Any) -> dict[str, Any]:
+        live = hasattr(get_ipython(), "kernel")
+        shown = self.widget()._repr_mimebundle_() if live else {"text/html": self.twin().data}
+        return shown | {"text/plain": f"{type(self).__name__}({self.values})"}
 
     def _moved(self, name: str, value: Any) -> None:
         if not self._syncing:

@@ -107,7 +107,7 @@ class TrainingExplorer(Explorer):
         rounds = range(1, max(1, len(self.runs[values.get("run", first)].rounds)) + 1)
         return {
             "run": Control("Run", list(self.runs), first),
-            "round": Control("Round", rounds, rounds[-1]),
+            "round": Control("Round", rounds, rounds[-1], menu=True),
             "metric": Control("Metric", HEADLINE, HEADLINE[0]),
         }
 

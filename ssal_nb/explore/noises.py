@@ -5,9 +5,10 @@
 # %% auto #0
 __all__ = ['LEVELS', 'SHOWN', 'NoiseExplorer', 'noise']
 
-# %% ../../nbs/explore/noises.ipynb #f3e06e21
-from collections.abc import Mapping
+# %% ../../nbs/explore/noises.ipynb #ee2d024d
+from collections.abc import Iterator, Mapping, Sequence
 from functools import lru_cache
+from itertools import product
 from typing import Any
 
 import torch
@@ -29,7 +30,7 @@ class NoiseExplorer(Explorer):
 
     def __init__(self, subject: Subject, around: int | None = None, **values: Any) -> None:
         self.subject, self.around = subject, around
-        self._clip = lru_cache(8)(self._read)
+        self._clip, self._score = lru_cache(8)(self._read), lru_cache(1024)(self._measure)
         self._known: dict[tuple[Any, ...], Tensor] = {}
         super().__init__(**values)
 
@@ -71,24 +72,29 @@ class NoiseExplorer(Explorer):
         for level in self._controls["level"].options:
             keys = [self._key(video, kind, level, number) for number in range(variants)]
             if all(key in self._known for key in keys):
-                probs = torch.stack([self._known[key] for key in keys])[:, None]
-                found[level] = float(SCORES[score](probs, self.subject.settings.window))
+                found[level] = self._score(tuple(keys), score)
         return found
+
+    def _measure(self, keys: tuple[tuple[Any, ...], ...], score: str) -> float:
+        probs = torch.stack([self._known[key] for key in keys])[:, None]
+        return float(SCORES[score](probs, self.subject.settings.window))
 
     def render(self, **values: Any) -> Frames:
         video, kind, level, variants = (values[name] for name in ("video", "kind", "level", "variants"))
-        pictures = None
-        for each in sorted(self._controls["level"].options, key=lambda each: abs(each - level)):
-            for number in range(variants):
-                if self._key(video, kind, each, number) not in self._known:
-                    self._probs(video, kind, each, number)
-                    yield None
-            if pictures is None:
-                pictures = self._pictures(video, kind, level, variants)
-                yield self._laid_out(*pictures, values)
-                complete = len(self.scores(**values)) == len(self._controls["level"].options)
-        if pictures and not complete:
+        yield from self._predict(video, kind, [level], variants)
+        pictures = self._pictures(video, kind, level, variants)
+        yield self._laid_out(*pictures, values)
+        known = len(self._known)
+        yield from self._predict(video, kind, self._controls["level"].options, variants)
+        if len(self._known) > known:
             yield self._laid_out(*pictures, values)
+
+    def _predict(self, video: str, kind: str, levels: Sequence[float], variants: int) -> Iterator[None]:
+        "Run the model on the variants that it has not seen, offering to stop after each."
+        for level, number in product(levels, range(variants)):
+            if self._key(video, kind, level, number) not in self._known:
+                self._probs(video, kind, level, number)
+                yield None
 
     def _pictures(self, video: str, kind: str, level: float, variants: int) -> tuple[list[str], str]:
         clip = self._clip(video)

@@ -14,19 +14,21 @@ from PIL import Image, ImageColor, ImageDraw, ImageFont
 from plotly.colors import sequential
 from scipy import ndimage
 
-# %% ../../nbs/plots/pictures.ipynb #24a56fd5
-_INFERNO = np.array([ImageColor.getrgb(colour) for colour in sequential.Inferno])
+# %% ../../nbs/plots/pictures.ipynb #69b4451f
+_STOPS = np.array([ImageColor.getrgb(colour) for colour in sequential.Inferno])
+_INFERNO = np.stack([np.interp(np.linspace(0, len(_STOPS) - 1, 256), range(len(_STOPS)), c) for c in _STOPS.T], 1)
 
 
 def to_image(frame: Any) -> Image.Image:
     "An array or CPU tensor `[H, W]`, `[3, H, W]` or `[H, W, 3]` as a picture; uint8, or else 0-1."
     pixels = np.asarray(frame)
-    if pixels.ndim == 2:
-        stops = np.linspace(0, 1, len(_INFERNO))
-        pixels = np.stack([np.interp(pixels, stops, channel) for channel in _INFERNO.T], axis=-1) / 255
-    elif pixels.shape[0] == 3:
-        pixels = np.moveaxis(pixels, 0, -1)
-    return Image.fromarray(pixels if pixels.dtype == np.uint8 else (pixels.clip(0, 1) * 255).round().astype(np.uint8))
+    if pixels.dtype != np.uint8:
+        pixels = (pixels.clip(0, 1) * 255).round().astype(np.uint8)
+    if pixels.ndim == 3:
+        return Image.fromarray(np.moveaxis(pixels, 0, -1) if len(pixels) == 3 else pixels)
+    image = Image.fromarray(pixels)
+    image.putpalette(_INFERNO.round().astype(np.uint8).tobytes())
+    return image.convert("RGB")
 
 
 def film(rows: Mapping[str, Iterable[Any]], height: int = 120) -> Image.Image:

@@ -15,7 +15,7 @@ MOVES = {
     "uncertainty": {"level": RIGHT, "budget": RIGHT, "strategy": DOWN, "video": DOWN},
     "augment": dict.fromkeys(["zoom", "turn", "jitter", "hue", "draw", "flip"], RIGHT)
     | {"grey": LEFT, "blur": LEFT, "video": DOWN},
-    "training": {"round": LEFT, "metric": DOWN},
+    "training": {"round": UP, "metric": DOWN},
 }
 PICTURES_LOAD = "root => [...root.querySelectorAll('img')].every(image => image.complete && image.naturalWidth > 0)"
 VIDEO_PLAYS = "() => document.querySelector('.jp-OutputArea video')?.currentTime > 0"
