@@ -4,6 +4,7 @@ python benchmarks/latency.py RUN_OR_VIDEO [EXPLORER ...]
 """
 
 import sys
+import time
 from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
@@ -24,9 +25,13 @@ if __name__ == "__main__":
     source = Path(sys.argv[1]).absolute()
     with TemporaryDirectory() as folder, chromium() as browser, notebook(browser, Path(folder)) as lab:
         opener = "ssal.Run.open" if source.is_dir() else "str"
-        lab.run(f"source = {opener}({str(source)!r})")
+        start = time.perf_counter()
+        lab.run(f"source = {opener}({str(source)!r}); ssal.explore.fft")
+        print(f"imports: {time.perf_counter() - start:.1f} s")
         for name in sys.argv[2:] or SLIDERS:
-            cells = [f"first paint {lab.show(f'ssal.explore.{name}(source)'):.1f} s"]
+            start = time.perf_counter()
+            first = lab.show(f"ssal.explore.{name}(source)")
+            cells = [f"first paint {first:.1f} s", f"complete {time.perf_counter() - start:.1f} s"]
             for what, (control, keys) in SLIDERS[name].items():
                 times = []
                 for key in keys:

@@ -25,30 +25,67 @@ def supervised(small, quick, tmp_path_factory):
     return run_rounds(tmp_path_factory.mktemp("supervised"), small, [5], quick, method="supervised")
 
 
-@pytest.mark.parametrize("name", [*ON_VIDEOS, "training"])
-def test_a_run_with_no_teacher_is_shown_and_takes_the_settings_back(supervised, name):
-    explorer = getattr(ssal.explore, name)(supervised.path)
+@pytest.mark.parametrize(
+    ("name", "moved", "setting"),
+    [
+        ("fft", {"radius": np.int64(5), "kind": "none"}, {"radius": 5, "attention": "none"}),
+        ("noise", {"kind": "gaussian"}, {"noise": "gaussian"}),
+        ("uncertainty", {"level": 0.07, "budget": "20%"}, {"level": 0.07}),
+        ("augment", {"turn": 7}, {"turn": 7}),
+        ("training", {}, {"method": "supervised"}),
+    ],
+)
+def test_a_run_with_no_teacher_is_shown_and_takes_the_settings_back(supervised, name, moved, setting):
+    explorer = getattr(ssal.explore, name)(supervised.path, **moved)
     assert supervised.teacher() is None and "<img" in explorer.twin().data.replace("\\u003c", "<")
-    assert supervised.settings.changed(**explorer.settings).method == "supervised"
+    assert setting.items() <= vars(ssal.Settings().changed(**explorer.settings)).items()
+
+
+@pytest.mark.parametrize(
+    ("name", "values"),
+    [("fft", {"window": 4}), ("fft", {"raduis": 4}), ("noise", {"variants": 1}), ("uncertainty", {"budget": 0.1})],
+)
+def test_values_that_a_run_would_refuse_are_refused(supervised, name, values):
+    with pytest.raises(ssal.InputError, match=next(iter(values))):
+        getattr(ssal.explore, name)(supervised, **values)
+
+
+def test_training_in_the_explorer_resumes_with_the_rounds_own_settings(small, quick, tmp_path):
+    run = ssal.Run.create(tmp_path, small.split("train"), quick, checkpoint_seconds=0)
+    run.reveal(run.select(5, strategy="random"))
+
+    def stop(step):
+        if step.number == 4:
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        run.train(stop, radius=8)
+    explorer = ssal.explore.training(run)
+    explorer.train()
+    assert [each.settings.radius for each in run.rounds] == [8]
+    losses, remark = explorer.blocks()  # there is nothing to evaluate on
+    assert len(losses.data[0].x) == 8 and "no test or validation videos" in remark
 
 
 @pytest.mark.parametrize("name", ON_VIDEOS)
 def test_an_empty_prediction_on_awkward_videos(tmp_path, name):
     write_video(tmp_path / "<one> frame.mp4", np.zeros((1, 40, 30, 3), np.uint8))
     write_video(tmp_path / "wide/two.MP4", np.zeros((2, 20, 70, 3), np.uint8))
-    (tmp_path / "._litter.mp4").write_bytes(b"x")
+    for name_of_junk in ("._litter.mp4", "corrupt.mp4"):
+        (tmp_path / name_of_junk).write_bytes(b"x")
     explorer = getattr(ssal.explore, name)(Blind(), tmp_path)
     for video in ("<one> frame.mp4", "wide/two.MP4"):
         html = "".join(explorer.set(video=video).blocks())
         assert "<img" in html and "<one>" not in html and " nan" not in html
 
 
-def test_the_explorer_picks_what_select_picks(supervised):
-    explorer = ssal.explore.uncertainty(supervised, level=0.1, strategy="released")
+@pytest.mark.parametrize("strategy", ["released", "random"])
+def test_the_explorer_picks_what_select_picks(supervised, strategy):
+    explorer = ssal.explore.uncertainty(supervised, level=0.1, strategy=strategy)
     explorer.blocks()
     picks = supervised.select(3, **explorer.settings)
     supervised.drop(picks)
-    assert picks == list(explorer.ranking(0.1, "released"))[:3]
+    assert picks == list(explorer.ranking(0.1, strategy))[:3]
 
 
 def test_runs_are_compared_on_one_chart(supervised, small, quick, tmp_path):
@@ -56,7 +93,7 @@ def test_runs_are_compared_on_one_chart(supervised, small, quick, tmp_path):
     other.reveal(other.select(7, strategy="random"))
     other.train()
     curves = ssal.explore.training(supervised, other).blocks()[0]
-    assert [(line.name, list(line.x)) for line in curves.data] == [(supervised.path.name, [5]), ("&lt;other&gt;", [7])]
+    assert [list(line.x) for line in curves.data] == [[5], [7]] and curves.data[1].name == "&lt;other&gt; (test)"
 
 
 def test_the_person_detector_finds_a_real_person(jhmdb):

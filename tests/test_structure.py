@@ -22,7 +22,7 @@ def imports(path):
     tree = ast.parse(path.read_text())
     for node in ast.walk(tree):
         if isinstance(node, ast.FunctionDef) and node.name == "_repr_html_":
-            node.body = [line for line in node.body if getattr(line, "module", None) != "plots"]
+            node.body = [line for line in node.body if not ast.unparse(line).endswith("plots import markup")]
     for node in ast.walk(tree):
         if isinstance(node, ast.ImportFrom):
             package = ".".join(path.parent.relative_to(PACKAGE.parent).parts)

@@ -48,10 +48,8 @@ class AugmentationExplorer(Explorer):
         sliders = {name: Control(*control, getattr(settings, name), free=True) for name, control in STRENGTHS.items()}
         return sliders | {"draw": Control("Draw", range(1, 21), 1), "video": self.subject.chooser()}
 
-    @property
-    def settings(self) -> dict[str, Any]:
-        "The controls as `Settings` keywords: `run.train(**explorer.settings)`."
-        return {name: self.values[name] for name in STRENGTHS}
+    def as_settings(self, values: Mapping[str, Any]) -> dict[str, Any]:
+        return {name: values[name] for name in STRENGTHS}
 
     def _read(self, video: str) -> Tensor:
         "`[4, S, S]`: the central square of the middle frame, and its mask."
@@ -68,7 +66,7 @@ class AugmentationExplorer(Explorer):
 
     def render(self, **values: Any) -> Frames:
         sample, settings = self._sample(values["video"]), self.subject.settings
-        views = views_for(settings.changed(**{name: values[name] for name in STRENGTHS}))
+        views = views_for(settings.changed(**self.as_settings(values)))
         views = replace(views, crop=sample.shape[-1]) if self.subject.slow else views
         draws = views.draw(COLUMNS, torch.Generator().manual_seed(values["draw"]))
         weak, masks = views.weak(sample.expand(COLUMNS, 1, -1, -1, -1), draws).split(3, dim=2)

@@ -11,6 +11,7 @@ import threading
 import uuid
 from collections.abc import Iterator, Mapping, Sequence
 from html import escape
+from numbers import Real
 from typing import Any, NamedTuple, Self, TypeAlias
 
 import ipywidgets as widgets
@@ -21,6 +22,7 @@ from IPython.display import HTML
 from ..core.errors import InputError
 from ..core.memory import keep_freed_memory
 from ..plots.markup import note, page
+from ..runs.settings import Settings
 
 # %% ../../nbs/explore/frame.ipynb #ad548515
 Block: TypeAlias = str | go.Figure
@@ -75,7 +77,8 @@ def _static(block: Block) -> str:
 
 
 _TWIN = """<div class="ssal-twin" id="{id}"><label style="display:flex;gap:1em;align-items:center;margin:0 0 1em">
-<b>{label}</b><input type="range" max="{last}" value="{first}" style="flex:0 1 320px"><output></output></label><div></div>
+<b>{label}</b><input type="range" max="{last}" value="{first}" style="flex:0 1 320px"><output></output></label>
+<div></div>
 <script>(() => {{
   const [stops, frames] = {data}, root = document.getElementById("{id}"), slider = root.querySelector("input");
   (slider.oninput = () => {{
@@ -93,6 +96,7 @@ class Explorer:
     def __init__(self, **values: Any) -> None:
         keep_freed_memory()
         self.values: dict[str, Any] = {}
+        self._controls: dict[str, Control] = {}
         self._inputs: dict[str, Any] = {}
         self._rendering, self._turn = threading.RLock(), threading.Lock()
         self._worker: threading.Thread | None = None
@@ -106,6 +110,15 @@ class Explorer:
     def render(self, **values: Any) -> Frames:
         raise NotImplementedError
 
+    def as_settings(self, values: Mapping[str, Any]) -> dict[str, Any]:
+        "The `Settings` keywords that `values` stand for."
+        return {}
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        "The controls as keywords for `Run.train`, `Run.select` or `Run.create`."
+        return self.as_settings(self.values)
+
     def set(self, **values: Any) -> Self:
         "Move controls from code."
         if unknown := values.keys() - (names := self.controls(self.values).keys()):
@@ -114,14 +127,16 @@ class Explorer:
         for name in names:  # in order, as each may depend on those before it
             control = self.controls({key: chosen[key] for key in controls})[name]
             value = chosen.get(name, control.default)
+            if control.free and isinstance(value, Real):  # once added, an option stays
+                earlier = self._controls[name].options if self.values else ()
+                control = control._replace(options=sorted({*control.options, *earlier, control.default, value}))
+            elif name not in values and control != self._controls.get(name):  # its options have changed under it
+                value = control.default
             if value not in control.options:
-                if control.free and isinstance(value, int | float):
-                    control = control._replace(options=sorted([*control.options, value]))
-                elif name in values:
-                    raise InputError(f"{name} cannot be {value!r}; try one of {list(control.options)[:12]}.")
-                else:
-                    value = control.default
+                raise InputError(f"{name} cannot be {value!r}; try one of {list(control.options)[:12]}.")
             chosen[name], controls[name] = value, control
+        if any(control.free for control in controls.values()):
+            Settings().changed(**self.as_settings(chosen))  # refuses what a run would refuse
         self.values, self._controls = chosen, controls
         if self._inputs:
             self._sync()
@@ -152,8 +167,8 @@ class Explorer:
                 self._inputs[name] = _input(name, control, self.values[name])
                 self._inputs[name].observe(lambda change, name=name: self._moved(name, change["new"]), "value")
             columns = {"grid_template_columns": "repeat(auto-fill, minmax(280px, 1fr))"}
-            shown = [box for name, box in self._inputs.items() if len(self._controls[name].options) > 1]
-            panel = widgets.GridBox(shown, layout=columns)
+            panel = widgets.GridBox(list(self._inputs.values()), layout=columns)
+            self._sync()
             self._root = widgets.VBox([panel, self._status, self._canvas.add_class("ssal-canvas")])
             self.refresh()
         return self._root.add_class("ssal-explorer")
@@ -174,7 +189,7 @@ class Explorer:
                 options = tuple(self._controls[name].options)
                 if not isinstance(box, widgets.Checkbox) and tuple(box.options) != options:
                     box.options = options
-                box.value = self.values[name]
+                box.value, box.layout.display = self.values[name], None if len(options) > 1 else "none"
         finally:
             self._syncing = False
 

@@ -99,7 +99,7 @@ class TrainingExplorer(Explorer):
         self._diagnosis = lru_cache(16)(_diagnosis)
         self._losses: dict[str, dict[int, Any]] = defaultdict(dict)
         self._watching: str | None = None  # the picture of the round under way
-        self._due = 0.0
+        self._due, self._rounds = 0.0, 0
         super().__init__(**values)
 
     def controls(self, values: Mapping[str, Any]) -> dict[str, Control]:
@@ -111,57 +111,76 @@ class TrainingExplorer(Explorer):
             "metric": Control("Metric", HEADLINE, HEADLINE[0]),
         }
 
-    @property
-    def settings(self) -> dict[str, Any]:
-        "The chosen round's settings, as keywords for `Run.create`."
-        return vars(self.runs[self.values["run"]].round(self.values["round"]).settings).copy()
+    def as_settings(self, values: Mapping[str, Any]) -> dict[str, Any]:
+        return vars(self.runs[values["run"]].round(values["round"]).settings).copy()
+
+    def _watch(self, picture: str | None) -> None:
+        "Show `picture` until the chosen run has finished another round."
+        self._watching, self._rounds = picture, len(self.runs[self.values["run"]].rounds)
+        self.set()
 
     def __call__(self, step: Step) -> None:
         for name, loss in step.losses.items():
+            if step.number <= next(reversed(self._losses[name]), 0):  # another round has begun
+                self._losses[name].clear()
             self._losses[name][step.number] = loss
         if time.monotonic() > self._due or step.number == step.steps:
-            self._watching, self._due = _live(step, self._losses), time.monotonic() + 1
-            self.set()
+            self._watch(_live(step, self._losses))
+            self._due = time.monotonic() + 1
 
-    def train(self, **changes: Any) -> None:
+    def train(self, show: bool = False, **changes: Any) -> None:
         "Train the chosen run, or resume it, and watch. Keywords are those of `Run.train`."
         run = self.runs[self.values["run"]]
-        self._losses.clear()
-        self._watching = note("Starting to train…")
-        self.set()
+        self._watch(note("Starting to train…"))
+        if show:
+            display(self.widget())
+        stopped = None
         try:
             run.train(self, **changes)
         except KeyboardInterrupt:
-            self._watching += note("Interrupted. Run the cell again to resume from the last checkpoint.")
-            self.set()
+            stopped = f"{self._watching}{note('Interrupted. Run the cell again to resume from the last checkpoint.')}"
             raise
-        self._watching = None
-        self.set(round=len(run.rounds))
+        finally:
+            self._watch(stopped)
 
     def render(self, **values: Any) -> Frames:
         run, number = self.runs[values["run"]], values["round"]
-        if self._watching or not run.rounds:
-            yield [self._watching or note("No round has finished yet. Pass train=True to train one, and watch.")]
-            return
-        for each in self.runs.values():
-            for missing in sorted({done.number for done in each.rounds} - set(each.results().index)):
-                yield [note(f"Evaluating round {missing} of {each.path.name}…")]
-                each.evaluate(round=missing)
-        results = {name: each.results() for name, each in self.runs.items() if each.rounds}
-        curves = [compare_runs(results, values["metric"]), loss_curves(run.losses(number))]
-        if not self._diagnosis.cache_info().currsize:
-            yield curves
-        yield [*curves, *self._diagnosis(run, number)]
+        if self._watching and len(run.rounds) == self._rounds:
+            yield [self._watching]
+        elif not run.rounds:
+            yield [note("No round has finished yet. Pass train=True to train one, and watch.")]
+        elif not _can_evaluate(run):
+            yield [loss_curves(run.losses(number)), note("This run has no test or validation videos to evaluate on.")]
+        else:
+            compared = {name: each for name, each in self.runs.items() if each.rounds and _can_evaluate(each)}
+            for name, each in compared.items():
+                for missing in sorted({done.number for done in each.rounds} - set(each.results().index)):
+                    yield [note(f"Evaluating round {missing} of {name}…")]
+                    each.evaluate(round=missing)
+            results = {f"{name} ({each.data.evaluation_split})": each.results() for name, each in compared.items()}
+            curves = [compare_runs(results, values["metric"]), loss_curves(run.losses(number))]
+            if not self._diagnosis.cache_info().currsize:
+                yield curves
+            yield [*curves, *self._diagnosis(run, number)]
+
+
+def _can_evaluate(run: Run) -> bool:
+    return run.data.evaluation_split in run.data.split_sizes()
 
 
 def training(*runs: Any, train: bool = False, **values: Any) -> TrainingExplorer | None:
-    "Explore runs or run folders, by default the demo's. With `train`, show the explorer and train the first run."
-    opened = [as_run(source) for source in runs or [None]]
+    """Explore runs or run folders, by default the demo's. Keywords set `round` and `metric`.
+
+    With `train`, show the explorer and train the first run; keywords are then those of `Run.train`.
+    """
+    sources = [each for source in runs or [None] for each in (source if isinstance(source, list | tuple) else [source])]
+    if train and not runs:
+        raise InputError("Say which run to train, as in explore.training(run, train=True).")
+    opened = [as_run(source) for source in sources]
     if None in opened:
-        raise InputError(f"{runs[opened.index(None)]} is not a run. Make one with Run.create(..., model=...).")
-    explorer = TrainingExplorer([run for run in opened if run], **values)
+        raise InputError(f"{sources[opened.index(None)]} is not a run. Make one with Run.create(..., model=...).")
+    explorer = TrainingExplorer([run for run in opened if run], **{} if train else values)
     if not train:
         return explorer
-    display(explorer.widget())
-    explorer.train()
+    explorer.train(show=True, **values)
     return None  # it is on screen already

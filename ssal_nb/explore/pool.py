@@ -11,15 +11,17 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cache, lru_cache
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import torch
 from PIL import Image
 from scipy.stats import spearmanr
 
-from ..active.strategies import NoiseAug, spread_clips, top_picks
-from ..core.seeds import seed_at
+from ..active.strategies import NoiseAug, random_picks, selection_generator, spread_clips, top_picks
+from ..core.errors import InputError
+from ..data.budgets import budget_count
+from ..data.dataset import Dataset
 from ..data.tubes import paint
 from ..data.video import Video, fitted, mp4_bytes
 from .frame import Control, Explorer, Frames
@@ -29,6 +31,7 @@ from ..plots.markup import grid, heading, image, note, panel, player, scale
 from ..plots.pictures import to_image
 from ..plots.sketches import BLUE, ORANGE, Series, sketch
 from ..runs.parts import noise_aug_for
+from ..runs.run import Run
 
 # %% ../../nbs/explore/pool.ipynb #62cc8a71
 LEVELS = (0.02, 0.05, 0.1, 0.2)
@@ -47,6 +50,10 @@ class PoolExplorer(Explorer):
         self._scores: dict[float, dict[str, dict[str, float]]] = defaultdict(dict)  # by level, video and strategy
         self._errors: dict[str, float] = {}
         self._playing: list[str] = []  # stays on screen until the next is ready
+        self._skipped: dict[str, str] = {}
+        pool = list(subject.videos.values())
+        drawn = random_picks(None, Dataset((), {}), pool, len(pool), selection_generator(self.scorer.seed, pool))
+        self._lots = {key: 1 - rank / len(pool) for rank, key in enumerate(drawn)}
         self._places = {key: place for place, key in enumerate(subject.videos, 1)}
         self._thumbnail = cache(lambda key: image(subject.videos[key].thumbnail()))
         self._player = lru_cache(16)(self._play)
@@ -63,12 +70,17 @@ class PoolExplorer(Explorer):
             "video": Control("Play", [LEADER, *videos], LEADER),
         }
 
-    @property
-    def settings(self) -> dict[str, Any]:
-        'The controls as `Settings` keywords: `run.select("5%", **explorer.settings)`.'
-        if self.values["strategy"] == "random":
+    def set(self, **values: Any) -> Self:
+        if "budget" in values:  # as `Run.select` reads it
+            truth = self.subject.truth
+            total = truth.data.training_size if isinstance(truth, Run) else len(self.subject.videos)
+            values["budget"] = budget_count(values["budget"], total)
+        return super().set(**values)
+
+    def as_settings(self, values: Mapping[str, Any]) -> dict[str, Any]:
+        if values["strategy"] == "random":
             return {"strategy": "random"}
-        return {"strategy": "noise_aug", "score": self.values["strategy"], "level": self.values["level"]}
+        return {"strategy": "noise_aug", "score": values["strategy"], "level": values["level"]}
 
     def ranking(self, level: float, strategy: str) -> dict[str, float]:
         "The videos scored so far, highest first."
@@ -82,7 +94,7 @@ class PoolExplorer(Explorer):
         it, entry = self.subject, self.subject.videos[key]
         probs = self._scorer(level).predict(it.student, entry)
         scores = {name: float(score(probs, self.scorer.window)) for name, score in SCORES.items()}
-        self._scores[level][key] = scores | {"random": seed_at("lot", key) / 2**63}
+        self._scores[level][key] = scores | {"random": self._lots[key]}
         if key in it.labels and key not in self._errors:
             label = it.labels[key]
             frames = np.unique(spread_clips(entry.frames, it.shape, self.scorer.clips)).tolist()
@@ -110,7 +122,7 @@ class PoolExplorer(Explorer):
         video = player(mp4_bytes(shown, min(6, Video(entry.file).fps / it.shape.stride))) + scale(top)
         curve = [float(SCORES["overlap"](frame[:, None, None], 1)) for frame in torch.unbind(probs, 1)]
         return [
-            panel(video, key, "Standard deviation of the mask over the variants."),
+            panel(video, key, f"The mask's standard deviation at level {level:g}, frames {frames[0]}-{frames[-1]}."),
             panel(sketch({"": Series(frames, curve)}, "frame"), "Its overlap score, by frame"),
         ]
 
@@ -125,7 +137,7 @@ class PoolExplorer(Explorer):
         return grid(cards, 6)
 
     def _overview(self, level: float, strategy: str, budget: int) -> str:
-        ranking, total = self.ranking(level, strategy), len(self.subject.videos)
+        ranking, total = self.ranking(level, strategy), len(self.subject.videos) - len(self._skipped)
         order, done = list(ranking), len(ranking) == total
         picks, compared = (
             order[:budget],
@@ -157,20 +169,31 @@ class PoolExplorer(Explorer):
             pairs = np.array([(self._errors[key], ranking[key]) for key in judged])
             agreement = f"Rank correlation {spearmanr(pairs)[0]:.2f}." if np.ptp(pairs, axis=0).all() else ""
             charts.append(panel(sketch(dots, "true error"), "Score against true error", agreement))
+        cards += "".join(note(f"Skipped: {reason}") for reason in list(self._skipped.values())[:5])
         return cards + grid([*self._playing, *charts], 4)
 
     def render(self, **values: Any) -> Frames:
         level, strategy, budget, video = (values[name] for name in ("level", "strategy", "budget", "video"))
-        queue = [key for key in {**self.ranking(*self._first), **self.subject.videos} if key not in self._scores[level]]
+        done = self._scores[level].keys() | self._skipped
+        queue = [key for key in {**self.ranking(*self._first), **self.subject.videos} if key not in done]
         if self._scores[level] and queue:
             yield [self._overview(level, strategy, budget)]
         if video != LEADER:
             self._playing = self._player(video, level)
         due = time.monotonic() + 0.25
         for key in queue:
-            self._score(key, level)
+            try:
+                self._score(key, level)
+            except InputError as error:
+                self._skipped[key] = str(error)
+                if len(self._skipped) == len(self.subject.videos):
+                    raise
+                continue
             if paint_now := time.monotonic() > due:
                 due = time.monotonic() + 1
+                if not self._playing:  # the leader so far, once the ranking is on screen
+                    yield [self._overview(level, strategy, budget)]
+                    self._playing = self._player(next(iter(self.ranking(level, strategy))), level)
             yield [self._overview(level, strategy, budget)] if paint_now else None
         if video == LEADER:
             self._playing = self._player(next(iter(self.ranking(level, strategy))), level)

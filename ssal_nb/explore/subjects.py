@@ -5,7 +5,8 @@
 # %% auto #0
 __all__ = ['Subject', 'as_run', 'subject']
 
-# %% ../../nbs/explore/subjects.ipynb #1836e7c2
+# %% ../../nbs/explore/subjects.ipynb #44949d66
+import logging
 from collections.abc import Sequence
 from copy import deepcopy
 from dataclasses import dataclass, field
@@ -62,11 +63,16 @@ class Subject:
     def chooser(self) -> Control:
         return Control("Video", list(self.videos), next(iter(self.videos)))
 
-    def excerpt(self, key: str, most: int, around: int | None = None) -> list[int]:
-        "Up to `most` frame numbers at the model's stride, by default from the middle of the video."
+    def placer(self, key: str, most: int) -> Control:
+        "Where in the video to take an excerpt of `most` frames; a short video leaves no choice."
+        spare = len(range(0, self.videos[key].frames, self.shape.stride)) - most
+        steps = [step for step in (5, 10, 25, 50) if spare * step >= 100]  # each stop gives another excerpt
+        return Control("Position, %", range(0, 101, steps[0]) if steps else [50], 50)
+
+    def excerpt(self, key: str, most: int, position: float = 50) -> list[int]:
+        "Up to `most` frame numbers at the model's stride, from `position` percent of the way through the video."
         frames = range(0, self.videos[key].frames, self.shape.stride)
-        middle = len(frames) // 2 if around is None else around // self.shape.stride
-        start = max(0, min(middle - most // 2, len(frames) - most))
+        start = round(max(0, len(frames) - most) * position / 100)
         return list(frames[start : start + most])
 
     def pixels(self, key: str, frames: Sequence[int]) -> Tensor:
@@ -89,9 +95,10 @@ def _entries(video: Any, known: dict[str, Entry]) -> dict[str, Entry]:
     if isinstance(video, Dataset):
         return video.videos
     entries: dict[str, Entry] = {}
-    for item in [video] if isinstance(video, str | Path | Video) else video:
-        if isinstance(item, str) and item in known:
-            entries[item] = known[item]
+    for item in [video] if isinstance(video, str | Path | Video | Entry) else video:
+        item = known.get(item, item) if isinstance(item, str) else item
+        if isinstance(item, Entry):
+            entries[item.id] = item
             continue
         path = item.path if isinstance(item, Video) else Path(item).expanduser()
         files = (
@@ -100,7 +107,12 @@ def _entries(video: Any, known: dict[str, Entry]) -> dict[str, Entry]:
         for file in files:
             opened, key = Video(file), file.relative_to(path).as_posix() if path.is_dir() else file.name
             key = str(file) if key in entries or key in known else key
-            entries[key] = Entry(key, len(opened), opened.size, file)
+            try:
+                entries[key] = Entry(key, len(opened), opened.size, file)
+            except InputError as error:
+                if not path.is_dir():
+                    raise
+                logging.getLogger("ssal_nb").warning("Skipped a video. %s", error)
     if not entries:
         raise InputError(f"There are no videos in {video}.")
     return entries
@@ -118,7 +130,8 @@ def as_run(source: Any) -> Run | None:
 
 def subject(source: Any = None, video: Any = None) -> Subject:
     "What an explorer's first two arguments name."
-    if source is None and video is not None:
+    is_id = isinstance(video, str) and not Path(video).suffix and not Path(video).expanduser().exists()
+    if source is None and video is not None and not is_id:
         source, video = video, None
     if run := as_run(source):
         pool = {entry.id: entry for entry in run.pool} or run.data.split("train").videos

@@ -18,6 +18,11 @@ HEADLINE = ("video_map@0.5", "frame_map@0.5", "video_hit@0.5", "frame_hit@0.5", 
 _COLOURS = ("#2a7fc1", "#e8820c", "#1b9e77", "#cc5f9d", "#6b6f78", "#8c6d31")
 
 
+def _text(name: str) -> str:
+    "`name` as plotly must be given it, so that it is taken for neither markup nor a formula."
+    return escape(name, quote=False).replace("$", "&#36;")
+
+
 def _styled(figure: go.Figure, title: str, x: str, y: str) -> go.Figure:
     layout = {
         "template": "plotly_white",
@@ -27,7 +32,7 @@ def _styled(figure: go.Figure, title: str, x: str, y: str) -> go.Figure:
         "font_size": 11,
     }
     figure.update_layout(margin={"l": 50, "r": 10, "t": 40, "b": 40}, title_font_size=14)
-    return figure.update_layout(title_text=escape(title), xaxis_title=x, yaxis_title=y, **layout)
+    return figure.update_layout(title_text=_text(title), xaxis_title=x, yaxis_title=y, **layout)
 
 
 def learning_curve(
@@ -45,7 +50,7 @@ def learning_curve(
 # %% ../../nbs/plots/curves.ipynb #e343ece0
 def compare_runs(results: Mapping[str, pd.DataFrame], metric: str) -> go.Figure:
     "One metric against labels, with a line for each run."
-    lines = [go.Scatter(x=rows["labelled"], y=100 * rows[metric], name=escape(name)) for name, rows in results.items()]
+    lines = [go.Scatter(x=rows["labelled"], y=100 * rows[metric], name=_text(name)) for name, rows in results.items()]
     figure = go.Figure(lines, {"showlegend": True}).update_traces(mode="lines+markers", marker_size=9)
     return _styled(figure.update_yaxes(range=[0, 103], hoverformat=".1f"), metric, "Labelled videos", "Percent")
 
@@ -53,7 +58,7 @@ def compare_runs(results: Mapping[str, pd.DataFrame], metric: str) -> go.Figure:
 def class_bars(values: Mapping[str, float], title: str) -> go.Figure:
     "A fraction for each class, lowest first."
     names = sorted(values, key=values.__getitem__)
-    figure = go.Figure(go.Bar(x=[escape(name) for name in names], y=[100 * values[name] for name in names]))
+    figure = go.Figure(go.Bar(x=[_text(name) for name in names], y=[100 * values[name] for name in names]))
     figure.update_xaxes(type="category", dtick=1).update_yaxes(range=[0, 103], hoverformat=".1f")
     return _styled(figure, title, "", "Percent").update_layout(height=400)
 
@@ -63,7 +68,7 @@ def confusion_matrix(
     classes: Sequence[str],
 ) -> go.Figure:
     "How often each class is taken for each other, or missed."
-    counts, names = Counter(pairs), [escape(name) for name in classes]
+    counts, names = Counter(pairs), [_text(name) for name in classes]
     cells = [[counts[true, found] for found in (*classes, None)] for true in classes]
     hover = "%{z} of %{y} taken for %{x}<extra></extra>"
     heatmap = go.Heatmap(z=cells, x=[*names, "(missed)"], y=names, colorscale="Viridis", hovertemplate=hover)
@@ -79,7 +84,7 @@ def loss_curves(
 ) -> go.Figure:
     "Each loss against the step, as a running mean over a twentieth of the round."
     smooth = log.drop(columns=["step", "seconds", "waiting"]).rolling(max(1, len(log) // 20), min_periods=1).mean()
-    figure = go.Figure([go.Scatter(x=log["step"], y=smooth[name], name=escape(name), mode="lines") for name in smooth])
+    figure = go.Figure([go.Scatter(x=log["step"], y=smooth[name], name=_text(name), mode="lines") for name in smooth])
     return _styled(
         figure.update_yaxes(type="log", dtick=1, hoverformat=".3g", tickformat="~g"), "Training losses", "Step", "Loss"
     )

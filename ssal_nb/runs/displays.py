@@ -81,6 +81,8 @@ class Results(pd.DataFrame):
 
         if self.empty:
             return markup.page(markup.note("No round has been evaluated yet."))
+        if "labelled" not in self or len(self.select_dtypes("number").columns) < len(self.columns):
+            return pd.DataFrame(self).to_html()  # the user has made something else of it
         header = ["Percent", *(f"Round {number}, {count} labels" for number, count in self["labelled"].items())]
         rows = [(name, *(f"{100 * value:.1f}" for value in self[name])) for name in self if name != "labelled"]
         return markup.page(markup.grid([markup.table(header, rows)], "fit-content(100%)"))

@@ -10,12 +10,11 @@ from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 from accelerate import PartialState
 from torch import nn
 
-from ..active.strategies import top_picks
+from ..active.strategies import selection_generator, top_picks
 from ..core.errors import InputError
 from ..core.files import read_json, write_json
 from ..core.seeds import seed_at
@@ -113,7 +112,7 @@ class Run:
                 if len(picks) < count:
                     raise InputError(f"The budget {budget} asks for {count} videos; only {len(picks)} are annotated.")
             else:
-                generator = np.random.default_rng(seed_at(settings.seed, "select", len(pool)))
+                generator = selection_generator(settings.seed, pool)
                 detector = self.detector() if self.rounds else None
                 answer = parts.strategy(settings)(detector, self.labelled, pool, count, generator)
                 picks = top_picks(answer, pool, count)
@@ -146,6 +145,8 @@ class Run:
                 raise InputError(
                     'There are no labels yet; start with run.reveal(run.select("10%", strategy="random")).'
                 )
+            if last and not changes and last.checkpoint.exists() and not last.finished:
+                settings = last.settings
             if last and last.settings == settings:
                 if not last.finished:
                     self._train(last, settings, parts, callback)
@@ -223,7 +224,7 @@ class Run:
     def predict(self, video: str | Path | Video) -> Prediction:
         "The tubes in any video file, best first."
         video = video if isinstance(video, Video) else Video(video)
-        entry = Entry(video.path.stem, len(video), video.size, video.path)
+        entry = Entry(video.path.name, len(video), video.size, video.path)
         return Prediction(predict_video(self.detector(), entry, self.data.classes), entry, self.data.classes)
 
 

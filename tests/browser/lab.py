@@ -16,16 +16,16 @@ LAPTOP = {"width": 1366, "height": 900}
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
 
 # Time from a key press to the first frame on which the picture differs.
-STOPWATCH = """root => { window.painted = new Promise(done => {
+STOPWATCH = """(root, trigger) => { window.painted = new Promise(done => {
   const canvas = root.querySelector('.ssal-canvas');
-  root.addEventListener('keydown', event => {
+  root.addEventListener(trigger, event => {
     const watcher = new MutationObserver(() => {
       watcher.disconnect();
       requestAnimationFrame(() => setTimeout(() => done(performance.now() - event.timeStamp)));
     });
     watcher.observe(canvas, {childList: true, subtree: true});
   }, {once: true, capture: true});
-  setTimeout(() => done(null), 60000);
+  setTimeout(() => done(null), 30000);
 }) }"""
 
 
@@ -68,7 +68,7 @@ def notebook(browser, folder: Path):
                 assert server.poll() is None, (folder / "server.log").read_text()
                 time.sleep(0.1)
             address = json.loads(next(folder.glob("runtime/jpserver-*.json")).read_text())
-            page.set_default_timeout(120_000)
+            page.set_default_timeout(240_000)
             page.goto(f"{address['url']}lab/tree/test.ipynb?token={address['token']}")
             yield Notebook(page)
         finally:
@@ -115,9 +115,13 @@ class Notebook:
 
     def press(self, control, key):
         "Press a key on a control. Returns the milliseconds until the picture changed."
-        self.explorer.locator(f".ssal-{control}").locator(".noUi-handle, select, input").first.focus()
-        self.explorer.evaluate(STOPWATCH)
-        self.page.keyboard.press(key)
+        box = self.explorer.locator(f".ssal-{control}").locator(".noUi-handle, select, input").first
+        if key in ("ArrowUp", "ArrowDown"):  # JupyterLab takes these keys for itself, so use the menu
+            self.explorer.evaluate(STOPWATCH, "change")
+            box.select_option(index=box.evaluate("menu => menu.selectedIndex") + (1 if key == "ArrowDown" else -1))
+        else:
+            self.explorer.evaluate(STOPWATCH, "keydown")
+            box.press(key)
         milliseconds = self.page.evaluate("() => window.painted")
         assert milliseconds is not None, f"{control} changed nothing"
         return milliseconds

@@ -11,13 +11,15 @@ from ssal_nb.runs.demo import demo_run
 LEFT, RIGHT, DOWN, UP = "ArrowLeft", "ArrowRight", "ArrowDown", "ArrowUp"
 MOVES = {
     "fft": {"radius": RIGHT, "window": RIGHT, "frame": LEFT, "kind": DOWN, "video": DOWN, "pixels": "Space"},
-    "noise": {"level": RIGHT, "variants": LEFT, "kind": DOWN, "score": DOWN, "video": DOWN},
+    "noise": {"level": RIGHT, "variants": LEFT, "kind": DOWN, "score": DOWN, "video": DOWN, "position": LEFT},
     "uncertainty": {"level": RIGHT, "budget": RIGHT, "strategy": DOWN, "video": DOWN},
     "augment": dict.fromkeys(["zoom", "turn", "jitter", "hue", "draw", "flip"], RIGHT)
     | {"grey": LEFT, "blur": LEFT, "video": DOWN},
     "training": {"round": UP, "metric": DOWN},
 }
-PICTURES_LOAD = "root => [...root.querySelectorAll('img')].every(image => image.complete && image.naturalWidth > 0)"
+PICTURES_LOAD = (
+    "root => [...root.querySelectorAll('.ssal img')].every(image => image.complete && image.naturalWidth > 0)"
+)
 VIDEO_PLAYS = "() => document.querySelector('.jp-OutputArea video')?.currentTime > 0"
 
 
@@ -31,7 +33,9 @@ def lab(browser, tmp_path_factory):
 @pytest.mark.parametrize("name", MOVES)
 def test_every_control_changes_the_picture(lab, name):
     lab.show(f"explorer = ssal.explore.{name}(); explorer")
-    assert lab.explorer.locator(".noUi-handle, select, input[type=checkbox]").count() == len(MOVES[name])
+    assert lab.explorer.locator(".noUi-handle, select, input[type=checkbox]").filter(visible=True).count() == len(
+        MOVES[name]
+    )
     for control, key in MOVES[name].items():
         before = lab.picture()
         lab.press(control, key)
@@ -57,6 +61,7 @@ def test_a_slow_slider_shows_that_it_works_and_ends_on_the_last_value(lab):
     lab.settle()
     assert lab.explorer.locator(".ssal-level .widget-readout").inner_text() == "0.2"
     assert "also picked by overlap at level 0.05" in lab.explorer.inner_text()
+    assert "standard deviation at level 0.2," in lab.explorer.inner_text()
 
 
 def test_a_click_on_a_thumbnail_plays_its_video(lab):
@@ -78,6 +83,7 @@ def test_interrupting_training_leaves_a_run_that_resumes(lab):
     lab.explorer.get_by_text("Student's mask").first.wait_for()
     lab.page.evaluate("() => jupyterapp.commands.execute('notebook:interrupt-kernel')")
     lab.explorer.get_by_text("Interrupted").wait_for()
+    lab.page.wait_for_function("() => jupyterapp.shell.currentWidget.sessionContext.session.kernel.status === 'idle'")
     assert lab.run("print(len(run.rounds), run.folder.rounds()[0].checkpoint.exists())").strip() == "0 True"
     lab.show("ssal.explore.training(run, train=True)")
     lab.explorer.get_by_text("The worst videos").wait_for()
@@ -97,8 +103,10 @@ def test_names_stay_text(lab, tmp_path):
 
 def test_a_real_clip_needs_no_run_and_no_labels(lab, real):
     clip = real / "ucf101_24/UCF-101/Biking/v_Biking_g01_c03.avi"
-    for name, control in [("fft", "radius"), ("noise", "level")]:
+    for name, control in [("fft", "position"), ("noise", "level")]:
         lab.show(f"ssal.explore.{name}({str(clip)!r})")
         before = lab.picture()
         lab.press(control, RIGHT)
+        lab.settle()
+        assert lab.explorer.locator("img").count() >= 7 and lab.explorer.evaluate(PICTURES_LOAD)
         assert lab.picture() != before and "Nobody" not in lab.explorer.inner_text()
