@@ -12,7 +12,7 @@ demo: $(READY)
 lab: $(READY)
 	mkdir -p runs
 	test -e runs/tour.ipynb || cp nbs/tutorials/tour.ipynb runs/
-	$(BIN)/jupyter lab runs/tour.ipynb $(LAB_OPTIONS)
+	$(BIN)/jupyter lab --allow-root runs/tour.ipynb
 
 # The site, in _docs. Needs Quarto.
 docs: $(READY)

@@ -33,6 +33,7 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
             'ssal_nb.core.files': { 'ssal_nb.core.files._unique_keys': ('core/files.html#_unique_keys', 'ssal_nb/core/files.py'),
                                     'ssal_nb.core.files.atomic': ('core/files.html#atomic', 'ssal_nb/core/files.py'),
                                     'ssal_nb.core.files.cache_folder': ('core/files.html#cache_folder', 'ssal_nb/core/files.py'),
+                                    'ssal_nb.core.files.composed': ('core/files.html#composed', 'ssal_nb/core/files.py'),
                                     'ssal_nb.core.files.read_json': ('core/files.html#read_json', 'ssal_nb/core/files.py'),
                                     'ssal_nb.core.files.write_json': ('core/files.html#write_json', 'ssal_nb/core/files.py')},
             'ssal_nb.core.memory': { 'ssal_nb.core.memory.keep_freed_memory': ( 'core/memory.html#keep_freed_memory',

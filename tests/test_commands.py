@@ -62,6 +62,15 @@ def test_bad_input_gets_one_line(command, small_folder, tmp_path, arguments, cau
     assert not (tmp_path / "run").exists()
 
 
+def test_class_names_match_however_their_accents_are_spelled(command, tmp_path):
+    for file, name in [("truth", "plong\u00e9e"), ("decomposed", "plonge\u0301e"), ("misspelt", "Plongee")]:
+        video = {"frames": 1, "size": [8, 8], "tubes": [{"label": name, "start": 0, "boxes": [[1, 1, 5, 5]]}]}
+        content = {"format": "ssal-tubes", "version": 1, "classes": [name], "videos": {"v": video}}
+        (tmp_path / file).write_text(json.dumps(content), encoding="utf-8-sig")
+    assert json.loads(command("score", tmp_path / "truth", tmp_path / "decomposed", "--json")[1])["accuracy"] == 1
+    assert "not among the predictions' classes" in command("score", tmp_path / "truth", tmp_path / "misspelt")[2]
+
+
 def test_an_unreadable_video_is_skipped_and_named(command, small_folder, caplog):
     (small_folder / "jump/00.mp4").write_bytes(b"not a video")
     status, out, _ = command("info", small_folder, "--json")

@@ -36,12 +36,12 @@ def anchors(source: str) -> str:
     return "".join(f'<span id="{name.lower()}"></span>' for name in names)
 
 
-def as_read(cell: dict) -> list[dict]:
+def as_read(cell: dict, tutorial: bool) -> list[dict]:
     "A code cell for the site: source in place of a summary of it, with imports and long cells folded."
     source = "".join(cell["source"])
     exported, source = source.startswith("#| export\n"), source.removeprefix("#| export\n")
     body = ast.parse(source).body
-    if body and isinstance(body[0], ast.Import | ast.ImportFrom) and not source.startswith("#|"):
+    if body and isinstance(body[0], ast.Import | ast.ImportFrom) and not (tutorial or source.startswith("#|")):
         if exported:
             return []
         source = f'#| code-fold: true\n#| code-summary: "Imports"\n{source}'
@@ -59,7 +59,8 @@ def as_read(cell: dict) -> list[dict]:
 
 def prepare(notebook: Path) -> None:
     content = json.loads(notebook.read_bytes())
-    groups = (as_read(cell) if cell["cell_type"] == "code" else [cell] for cell in content["cells"])
+    tutorial = notebook.parent.name == "tutorials"
+    groups = (as_read(cell, tutorial) if cell["cell_type"] == "code" else [cell] for cell in content["cells"])
     notebook.write_text(json.dumps(content | {"cells": [cell for group in groups for cell in group]}), encoding="utf-8")
 
 

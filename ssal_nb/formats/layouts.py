@@ -13,6 +13,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from ..core.errors import InputError
+from ..core.files import composed
 from ..core.progress import progress
 from ..data.dataset import Dataset, Entry
 from ..data.video import VIDEO_SUFFIXES, Video
@@ -40,11 +41,11 @@ def read_folder(root: Path) -> Dataset:
     for folder in {Path(key).parent for key in listed.videos}:
         for path in sorted((root / folder).glob("*")):
             if path.suffix.lower() in VIDEO_SUFFIXES:
-                files[folder / path.stem].append(path)
+                files[composed(str(folder / path.stem))].append(path)
     videos, skipped = {}, {}
     for key, entry in progress(listed.videos.items(), "Opening videos"):
         try:
-            videos[key] = _locate(entry, files[Path(key)])
+            videos[key] = _locate(entry, files[composed(str(Path(key)))])
         except InputError as error:
             skipped[key] = str(error)
     return replace(listed.subset(videos), videos=videos, skipped=skipped)

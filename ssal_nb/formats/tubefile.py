@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from ..core.errors import InputError
-from ..core.files import read_json, write_json
+from ..core.files import composed, read_json, write_json
 from ..data.dataset import Dataset, Entry, Label
 from ..data.masks import Masks
 from ..data.tubes import MAX_FRAMES, Tube
@@ -93,9 +93,11 @@ def _read_tube(fields: dict[str, Any], entry: Entry, classes: tuple[str, ...]) -
     if isinstance(listed := extras["class_scores"], list):
         _require(len(listed) == len(classes), f"class_scores has {len(listed)} values for {len(classes)} classes")
         extras["class_scores"] = dict(zip(classes, listed, strict=True))
+    elif listed is not None:
+        extras["class_scores"] = {composed(name): score for name, score in listed.items()}
     if fields.get("masks") is not None:
         extras["masks"] = _read_masks(fields["masks"], entry.size)
-    tube = Tube(fields["label"], fields["start"], fields["boxes"], **extras)
+    tube = Tube(composed(fields["label"]), fields["start"], fields["boxes"], **extras)
     _require(tube.end <= entry.frames, f"a tube reaches frame {tube.end - 1}, past the last ({entry.frames - 1})")
     return tube
 
@@ -114,7 +116,7 @@ def _read_video(key: str, fields: dict[str, Any], classes: tuple[str, ...]) -> t
         _require(_whole(span, 2, 0, frames) and span[0] <= span[1], "annotated must list [start, end] spans of frames")
     label = Label(
         None if tubes is None else tuple(_read_tube(tube, entry, classes) for tube in tubes),
-        tuple(tags),
+        tuple(map(composed, tags)),
         None if spans is None else tuple((int(start), int(end)) for start, end in spans),
     )
     for name in [*label.classes, *(name for tube in label.tubes or () for name in tube.class_scores or ())]:
@@ -130,10 +132,12 @@ def read_tubes(path: str | Path) -> Dataset:
     version, names, listed = (content.get(key) for key in ("version", "classes", "videos"))
     _require(version == VERSION, f"{path} has version {version!r}; this release reads version {VERSION}.")
     are_names = isinstance(names, list) and all(isinstance(name, str) for name in names)
-    _require(are_names and len(set(names)) == len(names), f"{path}: classes must be a list of distinct names.")
+    _require(
+        are_names and len(set(map(composed, names))) == len(names), f"{path}: classes must be a list of distinct names."
+    )
     _require(isinstance(listed, dict), f"{path}: videos must be an object whose keys are video ids.")
 
-    data = Dataset(tuple(names), {})
+    data = Dataset(tuple(map(composed, names)), {})
     for key, fields in listed.items():
         try:
             data.videos[key], label = _read_video(key, fields, data.classes)

@@ -50,6 +50,10 @@ def _check(truth: Dataset, predictions: Dataset) -> None:
         size = predictions.videos.get(key, truth.videos[key]).size
         if size != truth.videos[key].size:
             raise InputError(f"The truth for {key} has size {truth.videos[key].size}, but its prediction has {size}.")
+    if unknown := [name for name, videos in truth.class_sizes().items() if videos and name not in predictions.classes]:
+        raise InputError(
+            f"The class {unknown[0]!r} is not among the predictions' classes; add it, or mend its spelling."
+        )
     missing = [key for key in truth.labels if key not in predictions.videos]
     if missing and len(missing) == len(truth.labels):
         raise InputError(f"The predictions cover none of the {len(missing)} videos to score, such as {missing[0]}.")

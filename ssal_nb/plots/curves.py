@@ -37,7 +37,7 @@ def _styled(figure: go.Figure, title: str, x: str, y: str) -> go.Figure:
 
 def learning_curve(
     results: pd.DataFrame,  # as from `Run.results`
-    title: str = "What each round of labels bought",
+    title: str = "Metrics after each round",
 ) -> go.Figure:
     "The headline metrics against the number of labelled videos. Hit rates are dashed, as they are not mAP."
     figure = go.Figure()
