@@ -10,6 +10,7 @@ import pytest
 
 from ssal_nb import InputError, Video
 from ssal_nb.data.cache import FrameCache
+from ssal_nb.data.scenes import render
 from ssal_nb.data.video import write_video
 
 
@@ -80,6 +81,11 @@ def test_variable_rate_and_other_pixel_formats(tmp_path, options):
 
 def test_pixels_are_made_square(tmp_path):
     assert encode(tmp_path / "wide.mp4", ramp(2), aspect=Fraction(3, 2))[0].shape == (3, 48, 96)
+
+
+def test_the_same_frames_give_the_same_file(tmp_path):
+    frames = render("kick", np.random.default_rng(1))[0]
+    assert len({write_video(tmp_path / "kick.mp4", frames).path.read_bytes() for _ in range(12)}) == 1
 
 
 def test_indexing(tmp_path):

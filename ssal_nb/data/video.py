@@ -147,7 +147,8 @@ def write_video(
 
     with atomic(Path(path).expanduser()) as draft, av.open(draft, "w", format="mp4") as container:
         rate = Fraction(fps).limit_denominator(1001)
-        stream = container.add_stream("libx264", rate, {"crf": str(crf), "preset": "veryfast", "threads": "1"})
+        repeatable = {"threads": "1", "x264-params": "mbtree=0"}  # with AVX-512, mbtree differs from run to run
+        stream = container.add_stream("libx264", rate, {"crf": str(crf), "preset": "veryfast"} | repeatable)
         for index, pixels in enumerate(frames):
             if index == 0:
                 stream.codec_context.height, stream.codec_context.width = (side + side % 2 for side in pixels.shape[:2])
