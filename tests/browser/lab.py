@@ -28,6 +28,18 @@ STOPWATCH = """(root, trigger) => { window.painted = new Promise(done => {
   setTimeout(() => done(null), 30000);
 }) }"""
 
+# Outputs come from the cell's model, since the page draws them some time after the run has ended.
+RUN_CELL = """async ([code, wait]) => {
+  await window.running;
+  const cell = jupyterapp.shell.currentWidget.content.activeCell.model;
+  cell.setMetadata('tags', ['raises-exception']);  // or the kernel drops a request that closely follows an error
+  cell.sharedModel.setSource(code);
+  cell.outputs.clear();
+  window.running = jupyterapp.commands.execute('notebook:run-cell');
+  if (wait) await window.running;
+  return cell.outputs.toJSON();
+}"""
+
 
 @contextmanager
 def chromium():
@@ -85,17 +97,10 @@ class Notebook:
         self.run("import ssal_nb as ssal")
 
     def run(self, code, wait=True):
-        "Returns the cell's printed text, if it waits."
-        script = """async ([code, wait]) => {
-          jupyterapp.shell.currentWidget.content.activeCell.model.sharedModel.setSource(code);
-          jupyterapp.shell.currentWidget.content.activeCell.model.outputs.clear();
-          const finished = jupyterapp.commands.execute('notebook:run-cell');
-          if (wait) await finished;
-        }"""
-        self.page.evaluate(script, [code, wait])
-        text = "".join(self.page.locator(".jp-OutputArea-output.jp-RenderedText").all_inner_texts())
-        assert "Traceback" not in text, text
-        return text
+        "Run `code` once the last run has ended. Returns its printed text, if it waits."
+        outputs = self.page.evaluate(RUN_CELL, [code, wait])
+        assert not [each for each in outputs if each["output_type"] == "error"], outputs
+        return "".join("".join(each["text"]) for each in outputs if each.get("name") == "stdout")
 
     def show(self, code):
         "Run a cell that ends in an explorer. Returns the seconds to its first picture."

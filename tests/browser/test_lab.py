@@ -83,7 +83,6 @@ def test_interrupting_training_leaves_a_run_that_resumes(lab):
     lab.explorer.get_by_text("Student's mask").first.wait_for()
     lab.page.evaluate("() => jupyterapp.commands.execute('notebook:interrupt-kernel')")
     lab.explorer.get_by_text("Interrupted").wait_for()
-    lab.page.wait_for_function("() => jupyterapp.shell.currentWidget.sessionContext.session.kernel.status === 'idle'")
     assert lab.run("print(len(run.rounds), run.folder.rounds()[0].checkpoint.exists())").strip() == "0 True"
     lab.show("ssal.explore.training(run, train=True)")
     lab.explorer.get_by_text("The worst videos").wait_for()
