@@ -108,8 +108,8 @@ def test_unreadable_files_are_named(tmp_path):
 
 def test_a_warm_read_decodes_nothing(tmp_path, monkeypatch):
     video, cache = write_video(tmp_path / "ramp.mp4", ramp(20) * 8), FrameCache(folder=tmp_path / "cache")
-    cache.read(video, [0], (32, 24))
-    monkeypatch.delattr(Video, "_decode")
+    cache.read(video, [0, 100, 130], (32, 24))
+    monkeypatch.delattr(av, "open")
     assert cache.read(video, [63, 64, 159], (32, 24)).mean((1, 2, 3)) == pytest.approx([30, 40, 190], abs=3)
 
 

@@ -10,7 +10,7 @@ import io
 import os
 from collections.abc import Sequence
 from contextlib import suppress
-from itertools import count, islice
+from itertools import groupby
 from pathlib import Path
 from zipfile import BadZipFile, ZipFile
 
@@ -31,6 +31,16 @@ def _jpeg(frame: np.ndarray) -> bytes:
     return buffer.getvalue()
 
 
+def _pixels(video: Video, frames: Sequence[int], jpegs: dict[int, bytes]) -> np.ndarray:
+    if missing := set(frames) - jpegs.keys():
+        raise InputError(f"{video.path} has {len(video)} frames, so there is no frame {min(missing)}.")
+    return np.stack([np.asarray(Image.open(io.BytesIO(jpegs[frame]))) for frame in frames])
+
+
+def _by_block(frames: Sequence[int]) -> list[tuple[int, list[int]]]:
+    return [(block, list(group)) for block, group in groupby(sorted(set(frames)), lambda frame: frame // BLOCK)]
+
+
 class FrameCache:
     "Frames on disk, shared by all runs and processes."
 
@@ -39,36 +49,63 @@ class FrameCache:
         self._room = 0.0  # bytes to write before the folder is measured again
 
     def read(self, video: Video, frames: Sequence[int], size: tuple[int, int]) -> np.ndarray:
-        "The `frames` of `video` at `size` (width, height), as uint8 `[T, H, W, 3]`."
-        name, wanted = f"{video.fingerprint}-{size[0]}x{size[1]}", set(frames)
-        try:
-            jpegs = self._load(name, wanted)
-        except (FileNotFoundError, BadZipFile, KeyError):
-            jpegs = self._fill(name, wanted, video, size)
-        return np.stack([np.asarray(Image.open(io.BytesIO(jpegs[frame]))) for frame in frames])
-
-    def _load(self, name: str, wanted: set[int]) -> dict[int, bytes]:
+        "The `frames` of `video` at `size` (width, height), as uint8 `[T, H, W, 3]`. A miss stores their neighbours."
         jpegs: dict[int, bytes] = {}
-        for block in {frame // BLOCK for frame in wanted}:
-            path = self.folder / f"{name}-{block}.zip"
+        for block, wanted in _by_block(frames):
+            jpegs |= self._load(video, size, block, wanted) or self._fill(video, size, block)
+        return _pixels(video, frames, jpegs)
+
+    def peek(self, video: Video, frames: Sequence[int], size: tuple[int, int]) -> np.ndarray:
+        "The same pixels as `read`, for frames that are wanted once: a miss converts no others, and stores nothing."
+        jpegs: dict[int, bytes] = {}
+        for block, wanted in _by_block(frames):
+            jpegs |= self._load(video, size, block, wanted)
+        if missing := sorted({frame for frame in frames if frame >= 0} - jpegs.keys()):
+            jpegs |= zip(missing, map(_jpeg, video.stream(size, missing)), strict=False)
+        return _pixels(video, frames, jpegs)
+
+    def _path(self, video: Video, size: tuple[int, int], block: int) -> Path:
+        fingerprint = video.source.fingerprint(slice(block * BLOCK, (block + 1) * BLOCK))
+        return self.folder / f"{fingerprint}-{size[0]}x{size[1]}-{block}.zip"
+
+    def _load(self, video: Video, size: tuple[int, int], block: int, wanted: list[int]) -> dict[int, bytes]:
+        "The `wanted` frames of one block; none if it is absent or damaged."
+        path = self._path(video, size, block)
+        try:
             with ZipFile(path) as archive:
-                jpegs |= {frame: archive.read(f"{frame}.jpg") for frame in wanted if frame // BLOCK == block}
+                jpegs = {frame: archive.read(f"{frame}.jpg") for frame in wanted}
             os.utime(path)
+        except (FileNotFoundError, BadZipFile, KeyError):
+            return {}
         return jpegs
 
-    def _fill(self, name: str, wanted: set[int], video: Video, size: tuple[int, int]) -> dict[int, bytes]:
-        "Store the whole video, or as much past the wanted frames as takes half of the cache."
-        found, written, stream = dict[int, bytes](), 0, enumerate(video.stream(size))
-        for block in count():
-            jpegs = {index: _jpeg(frame) for index, frame in islice(stream, BLOCK)}
-            if not jpegs:
+    def _fill(self, video: Video, size: tuple[int, int], block: int) -> dict[int, bytes]:
+        "Store `block` and return its frames. Store the absent blocks between the same key frames too."
+        length = len(video)
+        if not 0 <= block * BLOCK < length:
+            return {}
+        start = video.source.stretch(block * BLOCK).start
+        stop = video.source.stretch(min((block + 1) * BLOCK, length) - 1).stop
+        spans = {
+            each: range(each * BLOCK, min((each + 1) * BLOCK, length))
+            for each in range(start // BLOCK, stop // BLOCK + 1)
+        }
+        paths = {
+            each: self._path(video, size, each)
+            for each, span in spans.items()
+            if span and start <= span[0] and span[-1] < stop
+        }
+        paths = {each: path for each, path in paths.items() if each == block or not path.exists()}
+
+        found, written = dict[int, bytes](), 0
+        stream = video.stream(size, (frame for each in paths for frame in spans[each]))
+        for each, path in paths.items():
+            jpegs = dict(zip(spans[each], map(_jpeg, stream), strict=False))
+            written += self._store(path, jpegs)
+            if each == block:
+                found = jpegs
+            if found and written > self.limit / 2:  # going on would push out what was asked for
                 break
-            found |= {index: jpegs[index] for index in wanted & jpegs.keys()}
-            written += self._store(self.folder / f"{name}-{block}.zip", jpegs)
-            if len(found) == len(wanted) and written > self.limit / 2:
-                break
-        if missing := wanted - found.keys():
-            raise InputError(f"{video.path} has {len(video)} frames, so there is no frame {min(missing)}.")
         return found
 
     def _store(self, path: Path, jpegs: dict[int, bytes]) -> int:

@@ -5,35 +5,40 @@
 # %% auto #0
 __all__ = ['VIDEO_SUFFIXES', 'PREVIEW_FRAMES', 'Video', 'write_video', 'fitted', 'mp4_bytes']
 
-# %% ../../nbs/data/video.ipynb #3e59da17
-import hashlib
+# %% ../../nbs/data/video.ipynb #e489ea73
 from collections.abc import Generator, Iterable, Sequence
-from contextlib import closing
 from fractions import Fraction
-from functools import cached_property
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from ..core.errors import InputError
-from ..core.files import atomic, cache_folder, read_json, write_json
+from ..core.files import atomic
+from .decoding import VideoFile
+from .frames import FrameFolder
 
 if TYPE_CHECKING:
-    from av import VideoFrame
     from torch import Tensor
 
-# %% ../../nbs/data/video.ipynb #ea3686c6
-VIDEO_SUFFIXES = frozenset({".avi", ".m4v", ".mkv", ".mov", ".mp4", ".mpeg", ".mpg", ".mts", ".webm", ".wmv"})
+# %% ../../nbs/data/video.ipynb #3ed6341f
+VIDEO_SUFFIXES = frozenset(
+    {".3gp", ".avi", ".flv", ".m2ts", ".m4v", ".mkv", ".mov", ".mp4", ".mpeg", ".mpg", ".mts", ".ts", ".webm", ".wmv"}
+)
 
 
 class Video:
-    "A video file. `video[[0, 2, 4]]` is a uint8 tensor `[T, 3, H, W]`."
+    "A video file, or a folder of frame images. `video[[0, 2, 4]]` is a uint8 tensor `[T, 3, H, W]`."
 
     def __init__(self, path: str | Path) -> None:
-        self.path = Path(path).expanduser()
-        if not self.path.is_file():
+        self.path = (path if isinstance(path, Path) else Path(path)).expanduser()
+        self.source: VideoFile | FrameFolder
+        if self.path.is_file():
+            self.source = VideoFile(self.path)
+        elif self.path.is_dir():
+            self.source = FrameFolder(self.path)
+        else:
             raise InputError(f"There is no video file at {self.path}.")
 
     def __repr__(self) -> str:
@@ -41,84 +46,37 @@ class Video:
 
     @property
     def fingerprint(self) -> str:
-        "A name that changes whenever the file does."
-        stat = self.path.stat()
-        facts = (str(self.path.resolve()), stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns)
-        return hashlib.blake2b(repr(facts).encode(), digest_size=16).hexdigest()
-
-    def _decode(self) -> Generator[tuple["VideoFrame", Any], None, None]:
-        import av  # here, so that models and training import without PyAV
-
-        try:
-            with av.open(self.path.resolve()) as container:
-                stream = container.streams.best("video")
-                if not isinstance(stream, av.VideoStream):
-                    raise InputError(f"Cannot read {self.path}: it holds no video stream.")
-                for frame in container.decode(stream):
-                    yield frame, stream
-        except av.FFmpegError as error:
-            raise InputError(f"Cannot read {self.path} as a video: {error.strerror}.") from error
-
-    @cached_property
-    def _facts(self) -> dict[str, Any]:
-        record = cache_folder() / "counts" / f"{self.fingerprint}.json"
-        if record.exists() and record.stat().st_size:  # a power cut can leave it empty
-            return read_json(record)
-        facts: dict[str, Any] = {}
-        for index, (frame, stream) in enumerate(self._decode()):
-            if index == 0:
-                size = [round(frame.width * float(stream.sample_aspect_ratio or 1)), frame.height]
-                facts["size"] = size[::-1] if round(frame.rotation / 90) % 2 else size
-                facts["fps"] = float(stream.guessed_rate or 25)
-            facts["frames"] = index + 1
-        if not facts:
-            raise InputError(f"Cannot read {self.path}: it holds no frames.")
-        write_json(record, facts, durable=False)
-        return facts
+        "A name that changes whenever the file, or any frame in the folder, does."
+        return self.source.fingerprint()
 
     def __len__(self) -> int:
-        return self._facts["frames"]
+        return self.source.facts().frames
 
     @property
     def size(self) -> tuple[int, int]:
         "Width and height, as displayed."
-        width, height = self._facts["size"]
-        return width, height
+        return self.source.facts().size
 
     @property
     def fps(self) -> float:
         "The nominal frame rate. It sets playback speed and never decides which frame is which."
-        return self._facts["fps"]
+        return self.source.facts().fps
 
     def stream(
         self,
         size: tuple[int, int] | None = None,  # width and height to scale to
-        only: Iterable[int] | None = None,  # convert just these frames, and stop after the last
+        only: Iterable[int] | None = None,  # just these frames, in rising order; any that the video lacks are left out
     ) -> Generator[np.ndarray, None, None]:
         "Frames in order, one at a time, as uint8 `[H, W, 3]`."
-        from av.video.reformatter import VideoReformatter
-
-        size, scaler = size or self.size, VideoReformatter()
-        wanted = None if only is None else set(only)
-        with closing(self._decode()) as decoded:
-            for index, (frame, _) in enumerate(decoded):
-                if wanted is not None:
-                    if not wanted:
-                        return
-                    if index not in wanted:
-                        continue
-                    wanted.remove(index)
-                turns = round(frame.rotation / 90) % 4
-                width, height = size[::-1] if turns % 2 else size
-                pixels = scaler.reformat(frame, width, height, "rgb24", interpolation="AREA", threads=1).to_ndarray()
-                yield np.rot90(pixels, turns).copy()
+        wanted = None if only is None else sorted({int(index) for index in only if index >= 0})
+        return self.source.stream(size or self.size, wanted)
 
     def __getitem__(self, index: int | slice | Sequence[int]) -> "Tensor":
         import torch
 
         positions = np.arange(len(self))[index if isinstance(index, slice) else np.asarray(index, dtype=int)]
         distinct, order = np.unique(positions, return_inverse=True)
-        frames = np.array(list(self.stream(only=distinct.tolist())), np.uint8).reshape(-1, *self.size[::-1], 3)
+        frames = np.fromiter(self.stream(only=distinct), (np.uint8, (*self.size[::-1], 3)), len(distinct))
         return torch.from_numpy(frames[order]).movedim(-1, -3)
 
     def _repr_html_(self) -> str:
