@@ -38,7 +38,7 @@ def _opened(path: Path) -> Iterator[tuple["InputContainer", "VideoStream"]]:
                 raise InputError(f"Cannot read {path}: it holds no video stream that can be decoded.")
             decoder = stream.codec_context
             check_size(path, (decoder.width, decoder.height))
-            decoder.options = limit
+            decoder.options |= limit
             if decoder.width * decoder.height > 1280 * 720:  # smaller frames gain less from threads than they cost
                 decoder.thread_type = "AUTO"
             yield container, stream
