@@ -120,8 +120,8 @@ def _cells(
             )
         row += [""] * width
         for name in filter(None, (row[column] for column in classes)):
-            if "\n" in row[video] + name:
-                raise InputError(f"{path}, line {line}: a cell runs over several lines; is a quotation mark left open?")
+            if odd := re.search(r"[\x00-\x1f]", row[video] + name):
+                raise InputError(f"{path}, line {line}: a name holds the control character {odd[0]!r}; remove it.")
             yield line, row[video], name
 
 # %% ../../nbs/formats/classes.ipynb #22ef0ae0
