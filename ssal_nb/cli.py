@@ -16,6 +16,8 @@ from typing import TYPE_CHECKING, Any, NoReturn
 
 import ssal_nb as ssal
 from .core.errors import InputError
+from .core.processes import is_first
+from .runs.presets import PRESETS
 from .runs.settings import Settings
 
 if TYPE_CHECKING:
@@ -86,11 +88,13 @@ def _report(run: "Run") -> None:
     results = run.results()
     last = results.iloc[-1]
     shown = ", ".join(f"{name} {last[name]:.1%}" for name in ("video_map@0.5", "video_hit@0.5", "accuracy"))
-    print(f"Round {results.index[-1]}, {last['labelled']:.0f} labels: {shown}", file=sys.stderr)
+    if is_first():
+        print(f"Round {results.index[-1]}, {last['labelled']:.0f} labels: {shown}", file=sys.stderr)
 
 
 def _changes(args: Namespace) -> dict[str, Any]:
-    return {option.name: getattr(args, option.name) for option in fields(Settings) if option.name in args}
+    names = ["preset", *(option.name for option in fields(Settings))]
+    return {name: getattr(args, name) for name in names if name in args}
 
 
 def _loop(args: Namespace) -> Result:
@@ -137,6 +141,7 @@ def _parser() -> ArgumentParser:
     loop.add_argument("--out", required=True, help="the run folder; the same command resumes it")
     loop.add_argument("--budgets", default="10%,20%,30%", help="each round's total labels (default: %(default)s)")
     group = loop.add_argument_group("settings")
+    group.add_argument("--preset", choices=PRESETS, default=SUPPRESS, help="a published recipe, which flags override")
     for option in fields(Settings):
         kind: dict[str, Any] = {"action": BooleanOptionalAction} if option.type is bool else {"type": option.type}
         meaning = f"{option.metadata['meaning']} (default: {option.default})"
@@ -172,5 +177,6 @@ def main(argv: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         print("ssal: Interrupted. Repeat the command to go on.", file=sys.stderr)
         return 130
-    print(json.dumps(facts) if args.json else text)
+    if is_first():
+        print(json.dumps(facts) if args.json else text)
     return 0

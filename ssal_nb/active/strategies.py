@@ -6,6 +6,7 @@
 __all__ = ['Strategy', 'selection_generator', 'random_picks', 'top_picks', 'spread_clips', 'NoiseAug']
 
 # %% ../../nbs/active/strategies.ipynb #5f5a17ab
+import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
@@ -15,14 +16,17 @@ from torch import Tensor, nn
 
 from ..core.errors import InputError, choose
 from ..core.memory import keep_freed_memory
+from ..core.prefetch import prefetched
+from ..core.processes import shared_out
 from ..core.progress import progress
 from ..core.seeds import seed_at
 from ..data.cache import FrameCache
 from ..data.clips import ClipShape, as_clips
 from ..data.dataset import Dataset, Entry
 from ..data.video import Video
-from ..models.contract import clip_shape_of, device_of
-from ..ops.noise import SCORES, noise_aug, predict_variants
+from ..models.contract import clip_shape_of, detect, device_of
+from ..ops.checks import evaluating
+from ..ops.noise import SCORES, noise_aug
 
 # %% ../../nbs/active/strategies.ipynb #ab6ec29d
 Strategy = Callable[
@@ -56,6 +60,9 @@ def top_picks(answer: Sequence[str] | Mapping[str, float], pool: Sequence[Entry]
 # %% ../../nbs/active/strategies.ipynb #0c70353b
 def spread_clips(length: int, shape: ClipShape, most: int) -> list[list[int]]:
     "The frames of up to `most` clips, each centred in its share of a video of `length`."
+    if not most:
+        block = shape.frames * shape.stride
+        return [shape.indices(start, length) for start in range(0, max(1, length - shape.span + 1), block)]
     count = min(most, max(1, length // shape.span))
     centres = (np.arange(count) + 0.5) * length / count
     return [shape.indices(max(0, int(centre - shape.span / 2)), length) for centre in centres]
@@ -73,17 +80,31 @@ class NoiseAug:
     clips: int = 2  # the most that are scored in one video
     seed: int = 0
     cache: FrameCache = field(default_factory=FrameCache)
+    crop: int | None = None  # score only a central square of this side
+
+    def _read(self, shape: ClipShape, entry: Entry, clips: Sequence[Sequence[int]] | None = None) -> np.ndarray:
+        "uint8 `[clips, T, H, W, 3]`."
+        frames = np.array(clips or spread_clips(entry.frames, shape, self.clips))
+        width, height = size = shape.scaled(entry.size)
+        pixels = self.cache.read(Video(entry.file), frames.ravel().tolist(), size).reshape(*frames.shape, height, -1, 3)
+        if side := min(self.crop or 0, *size):
+            return pixels[:, :, (height - side) // 2 :, (width - side) // 2 :][:, :, :side, :side]
+        return pixels
+
+    def _predict(self, detector: nn.Module, key: str, pixels: np.ndarray) -> Tensor:
+        probs, together = [], math.gcd(self.variants, getattr(detector, "clips_at_once", 4))
+        for number, clip in enumerate(pixels):
+            generator = torch.Generator().manual_seed(seed_at(self.seed, key, number))
+            noisy = noise_aug(
+                as_clips(clip)[None].to(device_of(detector)), self.level, self.variants, self.kind, generator
+            )
+            with evaluating(detector):
+                probs.append(torch.cat([detect(detector, part).mask_logits for part in noisy[:, 0].split(together)]))
+        return torch.stack(probs, 1).sigmoid()
 
     def predict(self, detector: nn.Module, entry: Entry, clips: Sequence[Sequence[int]] | None = None) -> Tensor:
         "Probabilities `[variants, clips, T, H, W]` under noise, for `clips` of frames or else the scored ones."
-        shape, probs = clip_shape_of(detector), []
-        together = 4 if self.variants % 4 == 0 else 1  # variants in one pass
-        for number, frames in enumerate(clips or spread_clips(entry.frames, shape, self.clips)):
-            clip = as_clips(self.cache.read(Video(entry.file), frames, shape.scaled(entry.size)))
-            generator = torch.Generator().manual_seed(seed_at(self.seed, entry.id, number))
-            noisy = noise_aug(clip[None].to(device_of(detector)), self.level, self.variants, self.kind, generator)
-            probs.append(predict_variants(detector, noisy.unflatten(0, (-1, together))[:, :, 0]).flatten(0, 1))
-        return torch.stack(probs, 1)
+        return self._predict(detector, entry.id, self._read(clip_shape_of(detector), entry, clips))
 
     def __call__(
         self,
@@ -96,5 +117,11 @@ class NoiseAug:
         if detector is None:
             raise InputError('NoiseAug needs a trained detector; pick the first videos with strategy="random".')
         keep_freed_memory()
-        measure, entries = choose(SCORES, self.score, "score"), progress(pool, "Scoring the pool")
-        return {entry.id: float(measure(self.predict(detector, entry), self.window)) for entry in entries}
+        measure, shape = choose(SCORES, self.score, "score"), clip_shape_of(detector)
+
+        def score(entries: Sequence[Entry]) -> dict[str, float]:
+            videos = prefetched(lambda entry: (entry.id, self._read(shape, entry)), entries, workers=2)
+            videos = progress(videos, "Scoring the pool", total=len(entries))
+            return {key: float(measure(self._predict(detector, key, pixels), self.window)) for key, pixels in videos}
+
+        return shared_out(score, pool)

@@ -12,9 +12,12 @@ from typing import Any
 
 from tqdm.auto import tqdm
 
+from .processes import is_first
+
 # %% ../../nbs/core/progress.ipynb #9e208931
 def progress(items: Iterable[Any], description: str, unit: str = "video", **options: Any) -> tqdm:
     "`items`, counted as they are used."
     watched = sys.stderr.isatty() or "ipykernel" in sys.modules
     interval = 0.25 if watched else 30
-    return tqdm(items, description, unit=unit, leave=False, delay=2 * interval, mininterval=interval, **options)
+    options = {"delay": 2 * interval, "mininterval": interval, "disable": not is_first(), **options}
+    return tqdm(items, description, unit=unit, leave=False, **options)

@@ -5,12 +5,10 @@
 # %% auto #0
 __all__ = ['ClipShape', 'as_clips', 'Batch', 'Batches']
 
-# %% ../../nbs/data/clips.ipynb #cac2a748
-from collections import Counter, deque
-from collections.abc import Generator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+# %% ../../nbs/data/clips.ipynb #d65dc008
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -19,6 +17,7 @@ from PIL import Image
 from torch import Tensor
 
 from ..core.errors import InputError
+from ..core.prefetch import prefetched
 from ..core.seeds import seed_at
 from .cache import FrameCache
 from .dataset import Dataset, Entry, Label
@@ -33,6 +32,7 @@ class ClipShape:
     frames: int = 3
     stride: int = 3  # video frames between a clip's frames
     size: int = 128  # the shorter side, in pixels
+    multiple: int = 1  # the longer side is rounded to a multiple of this
 
     @property
     def span(self) -> int:
@@ -45,7 +45,8 @@ class ClipShape:
 
     def scaled(self, size: tuple[int, int]) -> tuple[int, int]:
         "The width and height at which a frame of `size` is seen."
-        return fitted(size, self.size)
+        width, height = (self.multiple * round(side / self.multiple) for side in fitted(size, self.size))
+        return width, height
 
 
 def as_clips(frames: np.ndarray) -> Tensor:
@@ -77,10 +78,12 @@ class Batches:
         counts: tuple[int, int],  # labelled and unlabelled clips in a batch
         seed: int,
         cache: FrameCache,
+        retime: float = 0,  # the chance that a clip is reversed or unevenly spaced, half each
     ) -> None:
         if not labelled.labels:
             raise InputError("Training needs at least one labelled video.")
         self.shape, self.counts, self.seed, self.cache, self.classes = shape, counts, seed, cache, labelled.classes
+        self.retime = retime
         self.labelled = [(labelled.videos[key], labelled.labels[key]) for key in sorted(labelled.labels)]
         self.pool = sorted(pool or labelled.videos.values(), key=lambda entry: entry.id)
         self.has_masks = any(tube.masks is not None for _, label in self.labelled for tube in label.tubes or ())
@@ -89,20 +92,21 @@ class Batches:
         self.chances = np.array([1 / len(videos_of) / videos_of[kind] for kind in kinds])
 
     def __getitem__(self, step: int) -> Batch:
-        rngs = [np.random.default_rng(seed_at(self.seed, step, slot)) for slot in range(sum(self.counts))]
-        clips, *targets = zip(*map(self._labelled, rngs[: self.counts[0]]), strict=True)
-        pixels = np.stack([*clips, *map(self._unlabelled, rngs[self.counts[0] :])])
+        return self.share(step, 0, 1)
+
+    def share(self, step: int, process: int, processes: int) -> Batch:
+        "One process's part of a step's batch. Each count is rounded up until the parts are equal."
+        labelled, unlabelled = (-(-count // processes) for count in self.counts)
+        slots = range(process, (labelled + unlabelled) * processes, processes)
+        rngs = [np.random.default_rng(seed_at(self.seed, step, slot)) for slot in slots]
+        clips, *targets = zip(*map(self._labelled, rngs[:labelled]), strict=True)
+        pixels = np.stack([*clips, *map(self._unlabelled, rngs[labelled:])])
         masks, known, classes, loose = (torch.from_numpy(np.stack(target)) for target in targets)
         return Batch(torch.from_numpy(pixels).movedim(-1, -3), masks, known, classes, loose)
 
-    def ahead(self, steps: range, workers: int = 1) -> Generator[Batch, None, None]:
+    def ahead(self, steps: range, workers: int = 1, process: int = 0, processes: int = 1) -> Iterator[Batch]:
         "The batches of `steps`, each loaded while those before it are in use."
-        with ThreadPoolExecutor(workers) as pool:
-            jobs = (pool.submit(self.__getitem__, step) for step in steps)
-            queue = deque(islice(jobs, workers))
-            while queue:
-                queue.extend(islice(jobs, 1))
-                yield queue.popleft().result()
+        return prefetched(lambda step: self.share(step, process, processes), steps, workers)
 
     def _cut(self, entry: Entry, anchor: int, rng: np.random.Generator) -> tuple[np.ndarray, list[int], np.ndarray]:
         "A random square clip through frame `anchor`: its pixels, its frames and its box in the video's pixels."
@@ -110,6 +114,10 @@ class Batches:
         starts = starts[starts >= 0]
         inside = starts[starts + self.shape.span <= entry.frames]
         frames = self.shape.indices(int(rng.choice(inside) if len(inside) else starts[-1]), entry.frames)
+        if self.retime and (draw := rng.random()) < self.retime:
+            offsets = rng.choice(max(self.shape.span - 1, len(frames)), len(frames), replace=False)
+            uneven = np.minimum(frames[0] + np.sort(offsets), entry.frames - 1).tolist()
+            frames = frames[::-1] if draw < self.retime / 2 else uneven
         size, side = self.shape.scaled(entry.size), self.shape.size
         x, y = (rng.integers(length - side + 1) for length in size)
         pixels = self.cache.read(Video(entry.file), frames, size)[:, y : y + side, x : x + side]

@@ -23,7 +23,7 @@ _STRONG_STEPS = {  # name: (chance, function of frames [N, 3, H, W] and amounts 
     "brightness": (0.3, lambda x, amount: enhance.adjust_brightness_accumulative(x, 1 + amount)),
     "saturation": (0.3, lambda x, amount: enhance.adjust_saturation_with_gray_subtraction(x, 1 + amount)),
     "grey": (0.4, lambda x, amount: x.lerp(color.rgb_to_grayscale(x).expand_as(x), amount.view(-1, 1, 1, 1))),
-    "blur": (0.5, lambda x, amount: filters.gaussian_blur2d(x, 3, amount[:, None].expand(-1, 2).clamp_min(0.1))),
+    "blur": (0.5, lambda x, amount: filters.gaussian_blur2d(x, 3, amount.clamp_min(0.1))),
 }
 
 
@@ -39,6 +39,7 @@ class Views:
     hue: float = 0.1  # of a full turn, either way
     grey: float = 1  # how far a clip that draws greyscale goes towards it
     blur: float = 2  # the largest sigma of a 3 x 3 Gaussian
+    fixed_blur: bool = False  # always that sigma, and down the frame only, as in the release
 
     def draw(self, clips: int, generator: torch.Generator | None = None) -> Draws:
         "Random parameters for a batch."
@@ -53,13 +54,19 @@ class Views:
         geometry |= {"x": either_way(1), "y": either_way(1)}
         amounts = {name: either_way(self.jitter) for name in ("contrast", "brightness", "saturation")}
         amounts |= {"hue": either_way(self.hue), "grey": torch.full((clips,), self.grey), "blur": self.blur * unit()}
-        return geometry | {name: amounts[name].where(unit() < p, math.nan) for name, (p, _) in _STRONG_STEPS.items()}
+        draws = geometry | {name: amounts[name].where(unit() < p, math.nan) for name, (p, _) in _STRONG_STEPS.items()}
+        return draws | {"blur": self._sigmas(draws["blur"])}
+
+    def _sigmas(self, drawn: Tensor) -> Tensor:
+        "`[B, 2]`: each clip's blur down and across."
+        return drawn[:, None] * 0 + torch.tensor([self.blur, 0]) if self.fixed_blur else drawn[:, None].expand(-1, 2)
 
     def typical(self) -> Draws:
         "A fixed draw for `strong` on one clip, with most steps at three quarters of their strength."
         amounts = {"contrast": self.jitter, "brightness": -self.jitter, "saturation": -self.jitter, "hue": self.hue}
         amounts |= {"grey": math.nan, "blur": self.blur}
-        return {name: torch.tensor([0.75 * amount]) for name, amount in amounts.items()}
+        draws = {name: torch.tensor([0.75 * amount]) for name, amount in amounts.items()}
+        return draws | {"blur": self._sigmas(draws["blur"])}
 
     def weak(self, images: Tensor, draws: Draws) -> Tensor:
         "Warp clips `[B, T, 3, H, W]` or masks `[B, T, H, W]`, by the first `B` draws. Outside the frame is 0."
@@ -67,6 +74,8 @@ class Views:
         size = torch.tensor([images.shape[-1], images.shape[-2]])
         centre = ((size - 1) / 2).expand(len(images), 2)
         shift = torch.stack([x, y], 1) * (zoom[:, None] * size - self.crop) / 2
+        if self.zoom == 1 and not self.turn:  # a plain crop, on whole pixels
+            shift = (shift + (size - self.crop) / 2).round() - (size - self.crop) / 2
         scale = torch.stack([zoom.where(~flip, -zoom), zoom], 1)
         matrix = get_affine_matrix2d((self.crop - 1) / 2 - centre + shift, centre, scale, turn)[:, :2]
         planes = images.flatten(1, -3)  # a clip's frames and channels share one sampling grid
@@ -77,8 +86,8 @@ class Views:
         "Recolour and blur the weak view. Each step runs on just the clips that drew it."
         clips = weak.clone()
         for name, (_, change) in _STRONG_STEPS.items():
-            if len(chosen := draws[name].isfinite().nonzero()[:, 0]):
-                amounts = draws[name][chosen].repeat_interleave(clips.shape[1]).to(clips, non_blocking=True)
+            if len(chosen := draws[name].view(len(clips), -1)[:, 0].isfinite().nonzero()[:, 0]):
+                amounts = draws[name][chosen].repeat_interleave(clips.shape[1], 0).to(clips, non_blocking=True)
                 chosen = chosen.to(clips.device, non_blocking=True)
                 clips[chosen] = change(clips[chosen].flatten(0, 1), amounts).unflatten(0, (len(chosen), -1))
         return clips

@@ -19,6 +19,7 @@ from filelock import FileLock, Timeout
 
 from ..core.errors import InputError
 from ..core.files import read_json, write_json
+from ..core.processes import on_first
 from ..data.dataset import Dataset
 from ..formats.tubefile import read_tubes, tubes_json, write_tubes
 from .settings import Settings
@@ -83,6 +84,7 @@ class RunFolder:
         self.settings = Settings().changed(**_manifest(self.path)["settings"])
 
     @classmethod
+    @on_first
     def create(cls, path: str | Path, data: Dataset, settings: Settings) -> "RunFolder":
         "A new folder; or the existing one, if it was made from the same annotations and settings."
         path = Path(path).expanduser()
@@ -124,7 +126,7 @@ class RunFolder:
         "Keep other processes from the same activity. The lock ends with its process, however that ends."
         lock = FileLock(self.path / f".{activity}.lock")
         try:
-            lock.acquire(timeout=0)
+            on_first(lambda: bool(lock.acquire(timeout=0)))()
         except Timeout as error:
             raise InputError(f"Another process is {activity} in {self.path}; wait for it, or stop it.") from error
         try:
@@ -135,6 +137,7 @@ class RunFolder:
     def _numbered(self, kind: str) -> list[Path]:
         return sorted((self.path / kind).glob("[0-9][0-9][0-9][0-9].json"))
 
+    @on_first
     def _append(self, kind: str, content: dict[str, Any]) -> None:
         last = max((int(path.stem) for path in self._numbered(kind)), default=0)
         write_json(self.path / kind / f"{last + 1:04}.json", content | {"round": len(self.rounds()) + 1})
@@ -157,6 +160,7 @@ class RunFolder:
     def add_picks(self, videos: Sequence[str], scores: dict[str, float], settings: Settings) -> None:
         self._append("picks", {"settings": asdict(settings), "videos": list(videos), "dropped": [], "scores": scores})
 
+    @on_first
     def drop_picks(self, videos: set[str]) -> None:
         for path in self._numbered("picks"):
             selection = read_json(path)
@@ -167,6 +171,7 @@ class RunFolder:
         "Every round, oldest first. Only the last can be unfinished."
         return [Round(plan.parent) for plan in sorted(self.path.glob("rounds/[0-9][0-9][0-9][0-9]/plan.json"))]
 
+    @on_first
     def plan_round(self, number: int, labelled: Sequence[str], settings: Settings) -> Round:
         "Begin round `number`, or begin it again if it is unfinished."
         planned = Round(self.path / "rounds" / f"{number:04}")

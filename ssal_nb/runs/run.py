@@ -11,12 +11,12 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
-from accelerate import PartialState
 from torch import nn
 
 from ..active.strategies import selection_generator, top_picks
 from ..core.errors import InputError
 from ..core.files import read_json, write_json
+from ..core.processes import on_first, processes, shared_out
 from ..core.seeds import seed_at
 from ..data.budgets import balanced_order, budget_count, hold_out
 from ..data.cache import FrameCache
@@ -29,10 +29,10 @@ from ..models.contract import clip_shape_of
 from ..models.prediction import predict_dataset, predict_video
 from .displays import Picks, Prediction, Results
 from .folder import Round, RunFolder
-from .parts import BALANCED, Parts, views_for
+from .parts import BALANCED, Parts, schedule_for, views_for
 from .settings import Settings
 from ..semi.checkpoints import load_checkpoint, save_checkpoint, saved_parts
-from ..semi.training import Schedule, Step, train
+from ..semi.training import Step, train
 
 # %% ../../nbs/runs/run.ipynb #8a03e32a
 class Run:
@@ -94,7 +94,7 @@ class Run:
         "The settings and parts for one call."
         parts = Parts(dict(self.parts.own))
         settings = parts.settle(self.settings, changes)
-        for name in ("validation", "model", "encoder", "pretrained"):
+        for name in ("validation", "model", "encoder", "pretrained", "weights"):
             if getattr(settings, name) != getattr(self.settings, name):
                 raise InputError(f"The setting {name} is fixed when a run is created.")
         return settings, parts
@@ -164,15 +164,14 @@ class Run:
         method = parts.method(settings)
         counts = settings.labelled_clips, settings.unlabelled_clips * getattr(method, "uses_pool", True)
         seed, cache = seed_at(settings.seed, "round", current.number), FrameCache(settings.cache_gb)
-        batches = Batches(labelled, self._others(labelled.videos), clip_shape_of(student), counts, seed, cache)
-        schedule = Schedule(
-            settings.steps, settings.learning_rate, settings.weight_decay, settings.ema, settings.checkpoint_seconds
-        )
+        pool = self._others(labelled.videos)
+        batches = Batches(labelled, pool, clip_shape_of(student), counts, seed, cache, settings.retime)
+        schedule = schedule_for(settings, len(batches.pool))
         title = f"Round {current.number}, {len(labelled)} labels"
         trained = train(student, method, batches, views_for(settings), schedule, current.checkpoint, callback, title)
         teacher = {} if trained.teacher is None else {"teacher": trained.teacher}
-        save_checkpoint(current.weights, {"student": trained.student, **teacher}, trained.log)
-        current.checkpoint.unlink(missing_ok=True)
+        on_first(save_checkpoint)(current.weights, {"student": trained.student, **teacher}, trained.log)
+        on_first(current.checkpoint.unlink)(missing_ok=True)
 
     def round(self, number: int | None = None) -> Round:
         "A finished round, counted from 1; by default the last."
@@ -195,7 +194,7 @@ class Run:
     def _load(self, chosen: Round, part: str) -> nn.Module:
         detector = self.parts.model(chosen.settings, len(self.data.classes), download=False)
         load_checkpoint(chosen.weights, {part: detector})
-        return detector.to(PartialState().device).eval()
+        return detector.to(processes().device).eval()
 
     def losses(self, round: int | None = None) -> pd.DataFrame:
         "A round's losses at each step, with the step's `seconds` and those spent `waiting` for clips."
@@ -205,10 +204,12 @@ class Run:
         "Predict, score and save a split's tubes: by default the validation videos if there are any, else test."
         chosen, split = self.round(round), split or self.data.evaluation_split
         truth = self.folder.hidden(split)
-        predictions = predict_dataset(self.detector(chosen.number), self.data.subset(truth.labels))
-        write_tubes(chosen.predictions_file(split), predictions)
+        detector, videos = self.detector(chosen.number), self.data.subset(truth.labels)
+        found = shared_out(lambda ids: predict_dataset(detector, videos.subset(ids)).labels, list(videos.videos))
+        predictions = Dataset(videos.classes, videos.videos, found)
+        on_first(write_tubes)(chosen.predictions_file(split), predictions)
         metrics = score_tubes(truth, predictions)
-        write_json(chosen.metrics_file(split), metrics, indent=1)
+        on_first(write_json)(chosen.metrics_file(split), metrics, indent=1)
         return metrics
 
     def results(self, split: str | None = None) -> Results:

@@ -12,7 +12,8 @@ from difflib import get_close_matches
 from numbers import Integral, Real
 from typing import Any
 
-from ..core.errors import InputError
+from ..core.errors import InputError, choose
+from .presets import CAPSULE, PRESETS
 
 # %% ../../nbs/runs/settings.ipynb #28872e33
 def _option(default: Any, meaning: str, low: float = 0, high: float = math.inf, alters_results: bool = True) -> Any:
@@ -26,7 +27,9 @@ class Settings:
     seed: int = _option(0, "the root of every random draw")
     validation: float = _option(0.0, "share of the training videos to evaluate on, in place of the test videos", 0, 0.9)
 
-    model: str = _option("light", "the detector: light, or module:name")
+    model: str = _option("light", "the detector: light, capsule, or module:name")
+    weights: str = _option("", "a file for the capsule network to start from: I3D weights, or the authors' checkpoint")
+    precision: str = _option("auto", "the detector's arithmetic: auto (mixed on CUDA), float32, bfloat16 or float16")
     encoder: str = _option("mobilenetv3_large_100.ra_in1k", "the light detector's timm encoder")
     pretrained: bool = _option(True, "start the encoder from downloaded ImageNet weights")
     frozen: int = _option(8, "a pretrained encoder stays as it is down to this stride", 0, 32)
@@ -38,17 +41,23 @@ class Settings:
     zoom: float = _option(1.3, "views are scaled by up to this factor, in or out", 1, 4)
     turn: float = _option(10.0, "views are turned by up to this many degrees", 0, 180)
     flip: float = _option(0.5, "the chance that a view is mirrored; use 0 if classes differ by left and right", 0, 1)
+    retime: float = _option(0.0, "the chance that a clip is reversed or unevenly spaced in time", 0, 1)
     jitter: float = _option(0.4, "the strong view's largest change of contrast, brightness and saturation", 0, 1)
     hue: float = _option(0.1, "the strong view's largest change of hue, in turns", 0, 0.5)
     grey: float = _option(1.0, "how far the strong view's greyscale step goes", 0, 1)
     blur: float = _option(2.0, "the strong view's largest blur sigma")
+    fixed_blur: bool = _option(False, "blur by exactly that sigma, and down the frame only")
 
-    method: str = _option("mean_teacher", "how to train: mean_teacher, supervised, or module:name")
+    method: str = _option("mean_teacher", "how to train: mean_teacher, supervised, paper, released, or module:name")
     steps: int = _option(1200, "training steps in a round", 1)
+    epochs: int = _option(0, "if not 0, passes over the unlabelled videos in a round, in place of steps")
     labelled_clips: int = _option(8, "labelled clips in a batch", 1)
     unlabelled_clips: int = _option(3, "unlabelled clips in a batch, for methods that use them", 1)
     learning_rate: float = _option(3e-3, "the peak learning rate")
+    schedule: str = _option("cosine", "the learning rate over a round: cosine or constant")
     weight_decay: float = _option(0.01, "AdamW's weight decay")
+    clip_norm: float = _option(5.0, "the largest norm of a step's gradient; 0 for no limit")
+    keep: str = _option("last", "which student a round keeps: last, or best by an epoch's mean training loss")
     warm_start: bool = _option(True, "start each round from the last round's weights")
     class_weight: float = _option(0.3, "the weight of the class loss")
     consistency_weight: float = _option(5.0, "the final weight of the consistency loss")
@@ -62,7 +71,8 @@ class Settings:
     level: float = _option(0.05, "the strength of the noise")
     variants: int = _option(8, "noisy copies of each clip", 2)
     score: str = _option("overlap", "NoiseAug's score: overlap, released or paper")
-    scored_clips: int = _option(2, "the most clips that are scored in one video", 1)
+    scored_clips: int = _option(2, "the most clips that are scored in one video; 0 for one after another")
+    score_crop: bool = _option(False, "score only the central crop of each frame")
 
     cache_gb: float = _option(10.0, "the cap on the frame cache, in gigabytes", 0.001, alters_results=False)
     checkpoint_seconds: float = _option(30.0, "the time between checkpoints", alters_results=False)
@@ -83,7 +93,13 @@ class Settings:
             raise InputError(f"The setting window must be odd, not {self.window}.")
 
     def changed(self, **changes: Any) -> "Settings":
-        "A copy with `changes`."
+        "A copy with `changes`, of which `preset` stands for several."
+        if "steps" in changes:
+            changes = {"epochs": 0} | changes
+        if "preset" in changes:
+            changes = choose(PRESETS, changes.pop("preset"), "preset") | changes
+        if changes.get("model") == "capsule" != self.model:
+            changes = {k: v for k, v in CAPSULE.items() if getattr(self, k) == getattr(Settings, k)} | changes
         names = [option.name for option in fields(self)]
         for name in changes.keys() - set(names):
             hints = [f" Did you mean {guess}?" for guess in get_close_matches(name, names, 1)]

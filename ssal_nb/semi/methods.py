@@ -85,10 +85,13 @@ class MeanTeacher(Supervised):
         super().__init__(class_weight)
         self.consistency_weight, self.radius, self.kind, self.window = consistency_weight, radius, kind, window
 
+    def weight(self, progress: float) -> float:
+        "The weight of the consistency loss."
+        return self.consistency_weight * min(1, 0.1 + 1.8 * progress)
+
     def forward(self, student: nn.Module, teacher: nn.Module, batch: ViewedBatch, progress: float) -> dict[str, Tensor]:
         with torch.no_grad():
             target = detect(teacher, batch.weak[batch.labelled :]).mask_logits
         detection = detect(student, batch.strong, batch.hints)
         error = consistency(detection.mask_logits[batch.labelled :], target, self.radius, self.kind, self.window)
-        weight = self.consistency_weight * min(1, 0.1 + 1.8 * progress)
-        return self.supervise(student, detection, batch) | {"consistency": weight * error}
+        return self.supervise(student, detection, batch) | {"consistency": self.weight(progress) * error}
