@@ -12,7 +12,6 @@ from typing import Any
 import numpy as np
 from PIL import Image, ImageColor, ImageDraw, ImageFont
 from plotly.colors import sequential
-from scipy import ndimage
 
 # %% ../../nbs/plots/pictures.ipynb #69b4451f
 _STOPS = np.array([ImageColor.getrgb(colour) for colour in sequential.Inferno])
@@ -51,10 +50,18 @@ Actor = tuple[Sequence[float], np.ndarray | None, str, int]  # box, mask, captio
 
 
 def _tint(image: Image.Image, mask: Any, colour: str, opacity: int) -> None:
-    grey = Image.fromarray(np.asarray(mask, np.uint8) * 255).resize(image.size, Image.Resampling.BICUBIC)
-    inside = np.asarray(grey) > 127
-    alpha = np.where(ndimage.binary_erosion(inside), opacity, 255 * inside)
-    image.paste(colour, mask=Image.fromarray(alpha.astype(np.uint8)))
+    "Only the patch around the mask is worked on, which matters in a large frame."
+    mask = np.asarray(mask, bool)
+    if mask.shape[::-1] != image.size:
+        grey = Image.fromarray(mask * np.uint8(255)).resize(image.size, Image.Resampling.BICUBIC)
+        mask = np.asarray(grey) > 127
+    columns, rows = np.flatnonzero(mask.any(0)), np.flatnonzero(mask.any(1))
+    if len(rows):
+        inside = mask[rows[0] : rows[-1] + 1, columns[0] : columns[-1] + 1]
+        padded = np.pad(inside, 1)
+        inner = padded[:-2, 1:-1] & padded[2:, 1:-1] & padded[1:-1, :-2] & padded[1:-1, 2:]
+        alpha = np.where(inner, np.uint8(opacity), np.uint8(255)) * inside
+        image.paste(colour, (int(columns[0]), int(rows[0])), Image.fromarray(alpha))
 
 
 def outlined(frame: Any, mask: Any) -> Image.Image:
@@ -71,7 +78,7 @@ def draw_actors(
 ) -> np.ndarray:
     "A copy of `frame` with the actors marked."
     image = Image.fromarray(frame)
-    pen, font = ImageDraw.Draw(image), ImageFont.load_default(max(12, image.height // 22))
+    pen, font = ImageDraw.Draw(image), ImageFont.load_default(max(12, min(image.size) // 22))
     for (x1, y1, x2, y2), mask, caption, number in actors:
         colour = PALETTE[number % len(PALETTE)]
         if mask is not None:

@@ -28,9 +28,15 @@ def overlay(
     from ssal_nb.plots.pictures import draw_actors
 
     stretch = np.tile(np.divide(size, entry.size), 2)
-    for index, frame in zip(only or range(entry.frames), Video(entry.file).stream(size, only), strict=False):
+    waiting = sorted(tubes, key=lambda tube: -tube.start)
+    running: list[Tube] = []
+    indices = range(entry.frames) if only is None else only
+    for index, frame in zip(indices, Video(entry.file).stream(size, only), strict=False):
+        while waiting and waiting[-1].start <= index:
+            running.append(waiting.pop())
+        running = [tube for tube in running if index < tube.end]
         actors = []
-        for tube in tubes:
+        for tube in sorted(running, key=lambda tube: tube.score or 0):  # the best is drawn last, on top
             if (row := tube.row(index)) is not None:
                 caption = tube.label + (f" {tube.class_scores[tube.label]:.0%}" if tube.class_scores else "")
                 mask = None if tube.masks is None else tube.masks[row]
@@ -48,7 +54,9 @@ class Prediction(list[Tube]):
     def _repr_html_(self) -> str:
         from ssal_nb.plots import markup
 
-        frames = islice(overlay(self.entry, self, self.classes, fitted(self.entry.size)), PREVIEW_FRAMES)
+        width, height = fitted(self.entry.size)
+        size = min(width, 4096), min(height, 4096)  # a mere strip of a frame is squeezed
+        frames = islice(overlay(self.entry, self, self.classes, size), PREVIEW_FRAMES)
         cut = f"The first {PREVIEW_FRAMES} frames." if self.entry.frames > PREVIEW_FRAMES else ""
         video = markup.panel(markup.player(mp4_bytes(frames, Video(self.entry.file).fps)), self.entry.id, cut)
         rows = [(t.label, f"{t.start}:{t.end}", "" if t.score is None else f"{t.score:.2f}") for t in self[:12]]
