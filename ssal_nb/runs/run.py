@@ -21,7 +21,7 @@ from ..core.seeds import seed_at
 from ..data.budgets import balanced_order, budget_count, hold_out
 from ..data.cache import FrameCache
 from ..data.clips import Batches
-from ..data.dataset import Dataset, Entry
+from ..data.dataset import Dataset, Entry, Label
 from ..data.video import Video
 from ..formats.tubefile import write_tubes
 from ..metrics.report import Metrics, score_tubes
@@ -29,6 +29,7 @@ from ..models.contract import clip_shape_of
 from ..models.prediction import predict_dataset, predict_video
 from .displays import Picks, Prediction, Results
 from .folder import Round, RunFolder
+from .labels import Labels, as_human, class_name, same_label
 from .parts import BALANCED, Parts, schedule_for, views_for
 from .settings import Settings
 from ..semi.checkpoints import load_checkpoint, save_checkpoint, saved_parts
@@ -132,6 +133,29 @@ class Run:
         with self.folder.locked("labelling"):
             if new := sorted(set(ids) - self.labelled.videos.keys()):
                 self.folder.add_labels(hidden.subset(new))
+
+    @property
+    def classes(self) -> tuple[str, ...]:
+        "The class names, in the order of their arrival."
+        return tuple(dict.fromkeys([*self.data.classes, *Labels(self.path / "labels").classes()]))
+
+    def add_classes(self, names: Iterable[str]) -> None:
+        "Add classes."
+        if new := [name for name in map(class_name, names) if name not in self.classes]:
+            Labels(self.path / "labels").add(Dataset(tuple(new), {}))
+
+    def set_label(self, video: str, label: Label) -> None:
+        "Save a person's finished label."
+        _known(video, self.data.videos, "a video of this run")
+        if not same_label(label, self.labelled.labels.get(video, Label())):
+            Labels(self.path / "labels").add(Dataset((), self.data.videos, {video: as_human(label)}))
+
+    def proposal(self, video: str) -> Label:
+        "The label to start from."
+        if video in self.labelled.labels:
+            return self.labelled.labels[video]
+        tubes = self.predict(self.data.videos[video].file) if self.rounds else []
+        return Label(tuple(tube for tube in tubes if (tube.score or 0) >= 0.2) or None)
 
     def train(self, callback: Callable[[Step], None] | None = None, **changes: Any) -> None:
         """Train a round on the labels so far. Keywords change `Settings` for this round.
