@@ -60,7 +60,7 @@ def brightness(frames):
 
 @pytest.fixture
 def decoded(monkeypatch):
-    "A list that grows by one for each frame that is decoded."
+    "A list that grows by one for each frame that is handed to a decoder."
     frames, opened = [], decoding._opened
 
     class Watched:
@@ -70,10 +70,13 @@ def decoded(monkeypatch):
         def __getattr__(self, name):
             return getattr(self.container, name)
 
+        def demux(self, stream):
+            for packet in self.container.demux(stream):
+                frames.extend([packet.pts] * bool(packet.size))
+                yield packet
+
         def decode(self, stream):
-            for frame in self.container.decode(stream):
-                frames.append(frame.pts)
-                yield frame
+            return (frame for packet in self.demux(stream) for frame in packet.decode())
 
     @contextmanager
     def watch(path):
@@ -144,8 +147,8 @@ X264 = "keyint=20:scenecut=0:bframes=3:b-adapt=0"
 )
 def test_a_jump_gives_the_pixels_of_a_decode_from_the_start(tmp_path, decoded, name, codec, options, times, jumps):
     video = encode(tmp_path / name, drifting(200), codec, options, times)
-    whole = video[:]
-    for wanted in [*([i] for i in range(95, 125)), [0, 19, 20, 21, 79, 150, -1]]:
+    whole = torch.stack(list(video))
+    for wanted in [*([i] for i in range(95, 125)), [0, 19, 20, 21, 79, 150, -1], slice(1, None)]:
         assert torch.equal(video[wanted], whole[wanted])
     decoded.clear()
     video[185]
@@ -154,9 +157,12 @@ def test_a_jump_gives_the_pixels_of_a_decode_from_the_start(tmp_path, decoded, n
 
 def test_a_jump_that_goes_astray_is_noticed(tmp_path, monkeypatch):
     video = encode(tmp_path / "clip.mp4", drifting(100), options={"x264-params": X264})
-    whole, (times, starts) = video[:], video.source._known_timeline()
-    for wrong in (times + 1, np.delete(times, 63), times + 10**9):
-        monkeypatch.setattr(video.source, "_known_timeline", lambda wrong=wrong: decoding.Timeline(wrong, starts))
+    whole, true = video[:], video.source._known_timeline()
+    for wrong in (
+        true._replace(times=true.times + (true.times > true.times[50])),
+        true._replace(starts=np.array([0, 50])),
+    ):
+        monkeypatch.setattr(video.source, "_known_timeline", lambda wrong=wrong: wrong)
         assert torch.equal(video[[3, 61, 70, 90]], whole[[3, 61, 70, 90]])
 
 
@@ -207,6 +213,10 @@ def test_odd_and_large_sizes(tmp_path, size, pix_fmt):
     video = encode(tmp_path / "sized.mp4", [frame], options={"qp": "0", "preset": "ultrafast"}, pix_fmt=pix_fmt)
     assert video.size == size
     assert (video[0][0] > 128).nonzero().tolist() == [[size[1] - 1, size[0] - 1]]
+
+
+def test_an_uneven_video_plays_for_as_long_as_it_lasts(tmp_path):
+    assert encode(tmp_path / "uneven.mp4", ramp(5), times=[0, 4, 8, 12, 100]).fps == 4
 
 
 def test_pixels_are_made_square(tmp_path):
@@ -314,7 +324,7 @@ def test_a_damaged_index_mends_itself(tmp_path, monkeypatch):
     video = encode(tmp_path / "clip.mp4", drifting(100), options={"x264-params": X264})
     last = video[99]
     for suffix, kept in product(("json", "npz"), (0, 20)):
-        (record,) = tmp_path.glob(f"cache/index/*.{suffix}")
+        (record,) = tmp_path.glob(f"cache/indexes/*.{suffix}")
         record.write_bytes(record.read_bytes()[:kept])
         assert torch.equal(video[99], last) and video.source.stretch(99) == range(80, 100)
 

@@ -59,7 +59,7 @@ class Video:
 
     @property
     def fps(self) -> float:
-        "The nominal frame rate. It sets playback speed and never decides which frame is which."
+        "The nominal frame rate, or the mean one if they are far apart. It sets playback speed and nothing else."
         return self.source.facts().fps
 
     def stream(
