@@ -4,6 +4,8 @@ import json
 import os
 import pickle
 import shutil
+import struct
+import zlib
 
 import h5py
 import numpy as np
@@ -442,9 +444,8 @@ def test_oversized_masks_are_refused_by_their_headers(tmp_path):
     with h5py.File(put(tmp_path / "a2d/Annotations/mat/a/00001.mat", b""), "w") as file:
         file["id"] = [[11]]
         file.create_dataset("reMask", (10_000, 4000, 4000), np.uint8, chunks=True)
-    savemat(put(tmp_path / "puppet_mask.mat", b""), {"part_mask": np.ones((11, 12, 13), np.uint8)})
-    content = (tmp_path / "puppet_mask.mat").read_bytes()
-    put(tmp_path / "puppet_mask.mat", content.replace(np.int32([11, 12, 13]).tobytes(), np.int32([1000] * 3).tobytes()))
+    packed = zlib.compress(struct.pack("<II", 14, 10**9))  # the start of a variable of 1 GB
+    put(tmp_path / "puppet_mask.mat", b"MATLAB".ljust(124) + b"\0\1IM" + struct.pack("<II", 15, len(packed)) + packed)
     for name, cause in [("davis", "16,384 pixels"), ("a2d", "500,000,000"), ("puppet_mask.mat", "500,000,000")]:
         with pytest.raises(InputError, match=cause):
             read_annotations(tmp_path / name)

@@ -19,7 +19,7 @@ from ..core.errors import InputError
 from ..data.dataset import Dataset, Entry, Label
 from ..data.masks import encode_mask, mask_box
 from ssal_nb.formats.downloads import (
-    MAX_VALUES,
+    MAX_UNPACKED,
     annotated_spans,
     check_count,
     check_video,
@@ -63,7 +63,7 @@ def _read_frame(path: Path) -> tuple[list[str], np.ndarray]:
     import h5py  # here, since nothing else needs it
 
     with reading(path, "A2D's masks"), h5py.File(path) as file:
-        check_count(file["reMask"].size + file["id"].size, MAX_VALUES, "values")
+        check_count(file["reMask"].nbytes + file["id"].nbytes, MAX_UNPACKED, "bytes once unpacked")
         width, height = file["reMask"].shape[-2:]  # MATLAB's axes, reversed
         check_video(path, (width, height))
         masks, codes = file["reMask"][()].reshape(-1, width, height) > 0, file["id"][()].ravel().tolist()

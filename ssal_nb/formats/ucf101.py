@@ -77,7 +77,7 @@ def _test_videos(root: Path, keys: list[str], split: int) -> set[str]:
     for folder in nearby(root):
         for path in folder.glob(f"testlist0{split}.txt"):
             listed = {line.split()[0].replace("\\", "/").removesuffix(".avi") for _, line in read_lines(path)}
-            if listed and not any(map(ucf101_source, listed)):
+            if not any(map(ucf101_source, listed)):
                 raise InputError(f"{path} should list videos, one a line, as in Diving/v_Diving_g01_c01.avi.")
             return listed
     groups = tuple(f"_g{group:02}" for group in range(7 * split - 6, 7 * split + 1))
