@@ -11,6 +11,7 @@ import os
 from collections.abc import Sequence
 from contextlib import suppress
 from itertools import groupby
+from math import ceil
 from pathlib import Path
 from zipfile import BadZipFile, ZipFile
 
@@ -35,6 +36,10 @@ def _pixels(video: Video, frames: Sequence[int], jpegs: dict[int, bytes]) -> np.
     if missing := set(frames) - jpegs.keys():
         raise InputError(f"{video.path} has {len(video)} frames, so there is no frame {min(missing)}.")
     return np.stack([np.asarray(Image.open(io.BytesIO(jpegs[frame]))) for frame in frames])
+
+
+def _frames_of(block: int) -> range:
+    return range(block * BLOCK, (block + 1) * BLOCK)
 
 
 def _by_block(frames: Sequence[int]) -> list[tuple[int, list[int]]]:
@@ -86,21 +91,14 @@ class FrameCache:
             return {}
         start = video.source.stretch(block * BLOCK).start
         stop = video.source.stretch(min((block + 1) * BLOCK, length) - 1).stop
-        spans = {
-            each: range(each * BLOCK, min((each + 1) * BLOCK, length))
-            for each in range(start // BLOCK, stop // BLOCK + 1)
-        }
-        paths = {
-            each: self._path(video, size, each)
-            for each, span in spans.items()
-            if span and start <= span[0] and span[-1] < stop
-        }
+        whole = range(ceil(start / BLOCK), ceil(stop / BLOCK) if stop == length else stop // BLOCK)
+        paths = {each: self._path(video, size, each) for each in whole}
         paths = {each: path for each, path in paths.items() if each == block or not path.exists()}
 
         found, written = dict[int, bytes](), 0
-        stream = video.stream(size, (frame for each in paths for frame in spans[each]))
+        stream = video.stream(size, (frame for each in paths for frame in _frames_of(each)))
         for each, path in paths.items():
-            jpegs = dict(zip(spans[each], map(_jpeg, stream), strict=False))
+            jpegs = dict(zip(_frames_of(each), map(_jpeg, stream), strict=False))
             written += self._store(path, jpegs)
             if each == block:
                 found = jpegs

@@ -16,7 +16,7 @@ from itertools import islice
 from pathlib import Path
 
 from ..core.errors import InputError
-from ..core.files import composed
+from ..core.files import composed, read_bytes
 
 # %% ../../nbs/formats/classes.ipynb #e213be1d
 class _Names:
@@ -45,37 +45,22 @@ class _Names:
         return []
 
 # %% ../../nbs/formats/classes.ipynb #60bd6d6a
-VIDEO_HEADINGS = (
-    "video",
-    "videoid",
-    "videoname",
-    "videopath",
-    "path",
-    "filepath",
-    "file",
-    "filename",
-    "clip",
-    "name",
-    "id",
-)
-CLASS_HEADINGS = ("class", "classname", "label", "action", "category")
+VIDEO_HEADINGS = ["video", "videoid", "videoname", "videopath", "path", "filepath", "file", "filename", "clip"]
+VIDEO_HEADINGS += ["name", "id"]  # last, since they may head something else
+CLASS_HEADINGS = ["class", "classname", "label", "action", "category"]
 MAX_TABLE_BYTES, TITLE_ROWS = 100_000_000, 50
 
 
 def _text(path: Path) -> str:
     try:
-        if path.stat().st_size > MAX_TABLE_BYTES:
-            raise InputError(f"{path} is larger than the limit of {MAX_TABLE_BYTES // 10**6} MB.")
-        return composed(path.read_text("utf-8-sig"))
-    except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}.") from error
+        return composed(read_bytes(path, MAX_TABLE_BYTES).decode("utf-8-sig"))
     except UnicodeDecodeError as error:
         raise InputError(f'{path} is not UTF-8 text; save it as "CSV UTF-8".') from error
 
 
 def _rows(path: Path, text: str, separator: str) -> Iterator[tuple[int, list[str]]]:
     "The rows that hold anything, with their line numbers."
-    reader, line = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True), 1
+    reader, line = csv.reader(io.StringIO(text, newline=None), delimiter=separator, skipinitialspace=True), 1
     try:
         for row in reader:
             if any(cells := [cell.strip() for cell in row]):
@@ -85,7 +70,7 @@ def _rows(path: Path, text: str, separator: str) -> Iterator[tuple[int, list[str
         raise InputError(f"{path}, line {line}: {error}; is a quotation mark left open?") from error
 
 
-def _column(header: list[str], headings: tuple[str, ...]) -> list[int]:
+def _column(header: list[str], headings: list[str]) -> list[int]:
     "The columns under the first of `headings` that `header` has."
     plain = [re.sub(r"[\s_-]", "", cell.casefold()) for cell in header]
     heading = next((heading for heading in headings if heading in plain), None)
