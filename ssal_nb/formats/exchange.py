@@ -230,7 +230,7 @@ def _settle(entry: Entry, tasks: Sequence[tuple[str, Task]]) -> Label:
     for file, task in tasks:
         try:
             label = task.label(entry)
-            finished[_contents(entry, label)] = file, label
+            finished[_contents(entry, label) if len(tasks) > 1 else None] = file, label
         except Unfinished as reason:
             waiting.append(f"In {file}, {reason}.")
         except InputError as error:

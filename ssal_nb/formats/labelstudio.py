@@ -51,12 +51,14 @@ LOAD
    copy videos/ into its document root instead.
 2. Create Project. Under Labeling Setup > Custom template > Code, paste config.xml. Save.
 3. Settings > Cloud Storage > Add Source Storage > Local Files. Give it any title, and the absolute path of videos/.
-   Save it, but do not sync it: that would add every video again, without its proposals.
+   Test Connection, Next, Next, and Save (not Save & Sync: the tasks come from the next step).
 4. In the project, Import tasks.json.
 
 LABEL
-- Give every actor a box, from the start of the action to its end: pick the class, then draw. Moving a box adds a
-  key frame. On the action's last frame, add a key frame and switch interpolation off. Correct or delete the proposals.
+- Open a task. To step one frame at a time, set Video hop size to 1 under Settings (the sliders below) > Video.
+- Give every actor a box from the start of the action: pick the class, then draw. Moving a box adds a key frame.
+  On the action's last frame, select the box under Regions, Toggle Keypoint if it has none there, and Toggle
+  Interpolation. Correct or delete the proposals.
 - Choose a status, and Submit:
       finished      the boxes are right.
       no action     nothing happens in this video.
@@ -142,8 +144,13 @@ def label_studio_files(videos: Sequence[Assignment], classes: Sequence[str]) -> 
     "The text of each file that Label Studio needs besides the videos, by its path."
     return {"config.xml": _config(classes), "tasks.json": json.dumps([_task(video) for video in videos], indent=1)}
 
-# %% ../../nbs/formats/labelstudio.ipynb #c90ecc11
-_SEEK = 0.002  # seconds
+# %% ../../nbs/formats/labelstudio.ipynb #e878cfcc
+_TICK = 0.002  # seconds
+
+
+def _seeks(count: int, rate: float) -> np.ndarray:
+    "The second to which Label Studio seeks for each of its frames."
+    return (np.floor(np.arange(count) / rate / _TICK + 0.5) + 1) * _TICK + 1e-7  # a tie goes to the later frame
 
 
 def _starts(path: Path) -> np.ndarray:
@@ -151,7 +158,7 @@ def _starts(path: Path) -> np.ndarray:
     import av
 
     try:
-        with av.open(path.resolve()) as container:
+        with av.open(path.resolve(), options={"protocol_whitelist": "file"}) as container:
             packets = container.demux(container.streams.best("video") or 0)
             times = [
                 float(each.pts * each.time_base) for each in packets if each.pts is not None and not each.is_discard
@@ -178,19 +185,19 @@ def _shown(regions: Sequence[dict[str, Any]], entry: Entry, exported: bool) -> n
         starts = _starts(entry.path)
         gaps = np.diff(starts)
         if len(starts) >= entry.frames and abs(starts[-1] - duration) <= 0.25 + gaps.max(initial=0):
-            ours = starts.searchsorted(np.arange(count) / rate + _SEEK, "right") - 1
+            ours = starts.searchsorted(_seeks(count, rate), "right") - 1
             return ours.clip(0, entry.frames - 1)
         if count != entry.frames:
             raise InputError(f"it lasted {duration:.2f} s in Label Studio, which {entry.path.name} does not")
     if count == entry.frames:
         return np.arange(count)
-    return ((np.arange(count) / rate + _SEEK) * entry.frames / duration).astype(int).clip(0, entry.frames - 1)
+    return (_seeks(count, rate) * entry.frames / duration).astype(int).clip(0, entry.frames - 1)
 
 # %% ../../nbs/formats/labelstudio.ipynb #c7068e92
 def _tubes(region: dict[str, Any], count: int, entry: Entry) -> Iterator[Tube]:
     "One tube for each stretch of enabled key frames. The last box is held to the end of the video."
     rows = _rows(region)
-    if not region["labels"]:
+    if not (isinstance(region["labels"], list) and region["labels"] and all(region["labels"])):
         raise InputError(f"the box on frame {rows[0, 0]:.0f} has no class")
     if rows[0, 0] < 1:
         raise InputError("a box is on frame 0, but Label Studio counts from 1")

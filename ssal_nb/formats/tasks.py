@@ -21,7 +21,7 @@ import numpy as np
 from ..core.errors import InputError
 from ..core.files import MAX_BYTES
 from ..data.dataset import Entry, Label
-from ..data.tubes import Tube, interpolate
+from ..data.tubes import Tube, box_iou, interpolate
 
 # %% ../../nbs/formats/tasks.ipynb #f043fb8c
 def digest(value: Any) -> str:
@@ -40,20 +40,19 @@ LONGEST_GAP = 250  # boxes between key frames; it keeps the work linear
 
 def thinned(
     tube: Tube,
-    tolerance: float = 0.1,  # how far a side may move, as a share of its box's width or height
+    overlap: float = 0.7,  # the least IoU between a box and the interpolated one that takes its place
 ) -> Tube:
     "`tube` on few enough key frames to correct by hand."
     frames, boxes = tube.frames, tube.boxes
-    slack = np.tile(np.maximum(tolerance * (boxes[:, 2:] - boxes[:, :2]), 1), 2)
     keys = sorted({*range(0, len(frames), LONGEST_GAP), len(frames) - 1})
     stretches = list(zip(keys, keys[1:], strict=False))
     while stretches:
         first, last = stretches.pop()
         along = (frames[first:last, None] - frames[first]) / (frames[last] - frames[first])
         line = boxes[first] + along * (boxes[last] - boxes[first])
-        errors = (np.abs(boxes[first:last] - line) / slack[first:last]).max(1)
-        if errors.max() > 1:
-            keys.append(worst := first + int(errors.argmax()))
+        distance = np.abs(line - boxes[first:last]).sum(1)
+        if ((distance > 0) & (box_iou(line, boxes[first:last]) < overlap)).any():
+            keys.append(worst := first + int(distance.argmax()))
             stretches += [(first, worst), (worst, last)]
     keys.sort()
     return Tube(tube.label, tube.start, boxes[keys], frames=frames[keys])
