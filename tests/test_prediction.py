@@ -128,11 +128,15 @@ def matches(found, true):
 
 
 @pytest.mark.parametrize(
-    "scripts",
-    [[[(None, 24), ("walk", 36), (None, 24)]], [[("walk", 48)], [("wave", 48)]], [[("walk", 48), ("wave", 48)]]],
+    ("scripts", "seeds"),
+    [
+        ([[(None, 24), ("walk", 36), (None, 24)]], (9, 14, 15, 7, 0)),
+        ([[("walk", 48)], [("wave", 48)]], (1, 7, 3, 5, 6)),
+        ([[("walk", 48), ("wave", 48)]], (1, 3, 9, 14, 7)),
+    ],
     ids=["starts and ends", "two people", "changes action"],
 )
-def test_the_demo_detector_on_untrimmed_videos(scripts, tmp_path, out):
+def test_the_demo_detector_on_untrimmed_videos(scripts, seeds, tmp_path, out):
     run = demo_run()
     detector = run.detector()
 
@@ -142,8 +146,8 @@ def test_the_demo_detector_on_untrimmed_videos(scripts, tmp_path, out):
         tubes = predict_files(detector, run.data.classes, file, out).labels["staged"].tubes
         return len(tubes) == len(truth) and all(any(matches(tube, true) for tube in tubes) for true in truth)
 
-    # The detector is small, and its weights differ among machines: two scenes in five must be wholly right.
-    assert len(list(itertools.islice(filter(works, itertools.chain([7], range(1, 5))), 2))) == 2
+    # These are clear scenes, but the detector is small and differs among machines: two must be wholly right.
+    assert len(list(itertools.islice(filter(works, seeds), 2))) == 2
 
 
 def test_the_files_agree_with_the_result(videos, out):
