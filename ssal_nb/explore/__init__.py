@@ -1,4 +1,7 @@
-"""Explorers for JupyterLab. Each is one call, on a run, a model and videos, a video alone, or nothing."""
+"""Explorers for JupyterLab. Each is one call, on a run, a model and videos, a video alone, or nothing.
+
+The labeller, `label`, always takes a run.
+"""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
@@ -7,10 +10,18 @@ if TYPE_CHECKING:
     from ssal_nb.explore.attention import fft as fft
     from ssal_nb.explore.augmentation import augment as augment
     from ssal_nb.explore.history import training as training
+    from ssal_nb.explore.labeller import label as label
     from ssal_nb.explore.noises import noise as noise
     from ssal_nb.explore.pool import uncertainty as uncertainty
 
-_HOMES = {"augment": "augmentation", "fft": "attention", "noise": "noises", "training": "history", "uncertainty": "pool"}
+_HOMES = {
+    "augment": "augmentation",
+    "fft": "attention",
+    "label": "labeller",
+    "noise": "noises",
+    "training": "history",
+    "uncertainty": "pool",
+}
 __all__ = list(_HOMES)
 
 
