@@ -36,7 +36,7 @@ def test_the_demo_learns_without_a_download(command, tmp_path, monkeypatch):
     ("arguments", "cause"),
     [
         ("info {tmp}/nowhere", "no folder at"),
-        ("info {tmp}", "no known layout"),
+        ("info {tmp}/empty", "no known layout"),
         ("info {data} --split 2", "no split 2"),
         ("loop {tmp}/nowhere --out {tmp}/run", "no folder at"),
         ("loop {data} --out {tmp}/run --budgets 10%,150%", "150% asks for 23 videos, but the pool has only 15"),
@@ -53,10 +53,18 @@ def test_the_demo_learns_without_a_download(command, tmp_path, monkeypatch):
         ("convert {data} {data}/tubes.json", "--overwrite"),
         ("score {tmp}/none.json {data}/tubes.json", "No such file"),
         ("score {data}/tubes.json {data}/jump/00.mp4", "not valid JSON"),
-        ("train", "invalid choice"),
+        ("practise", "invalid choice"),
+        ("train", "required: run"),
+        ("init {tmp}/nowhere --out {tmp}/run", "no folder at"),
+        ("init {data} --out {tmp}/run --classes {tmp}/none.csv", "none.csv"),
+        ("init {data} --out {data}", "is not a run"),
+        ("status {data}", "no run at"),
+        ("predict {tmp}/none {data} --out {tmp}/run", "no saved detector at"),
+        ("predict {data}/tubes.json {data} --out {tmp}/run", "not a saved detector"),
     ],
 )
 def test_bad_input_gets_one_line(command, small_folder, tmp_path, arguments, cause):
+    (tmp_path / "empty").mkdir()
     status, out, err = command(*(word.format(tmp=tmp_path, data=small_folder) for word in arguments.split()))
     assert (status, out, err.count("\n")) == (2, "", 1) and cause in err
     assert not (tmp_path / "run").exists()
@@ -79,16 +87,16 @@ def test_an_unreadable_video_is_skipped_and_named(command, small_folder, caplog)
     assert "Skipped 1 of 20" in warning and "00.mp4 as a video: Invalid data" in warning
 
 
-def test_a_video_that_breaks_later_gets_one_line(command, small_folder, tmp_path):
+def test_a_test_video_that_breaks_later_is_skipped_and_named(command, small_folder, tmp_path, caplog):
     assert command("loop", small_folder, "--out", tmp_path / "run", "--budgets", "5", *QUICK)[0] == 0
     (small_folder / "kick/24.mp4").write_bytes(b"not a video")
-    status, _, err = command("evaluate", tmp_path / "run")
-    assert (status, err.count("\n")) == (2, 1) and "24.mp4 as a video" in err
+    status, out, _ = command("evaluate", tmp_path / "run")
+    assert status == 0 and "On 4 test videos" in out and "24.mp4 as a video" in caplog.text
 
 
 def test_a_run_follows_its_data_to_a_new_place(command, small_folder, tmp_path):
     assert command("loop", small_folder, "--out", tmp_path / "run", "--budgets", "5", *QUICK)[0] == 0
     moved = small_folder.rename(tmp_path / "moved")
-    assert "no video file at" in command("evaluate", tmp_path / "run")[2]
+    assert "ssal relocate" in command("evaluate", tmp_path / "run")[2]
     status, out, _ = command("loop", moved, "--out", tmp_path / "run", "--budgets", "5,7", "--json", *QUICK)
     assert (status, [each["labelled"] for each in json.loads(out)["rounds"]]) == (0, [5, 7])

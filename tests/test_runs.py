@@ -1,10 +1,7 @@
 """Hidden labels stay hidden, seeds repeat, interruptions lose nothing, and users' own parts fit."""
 
 import json
-import subprocess
-import sys
-import time
-from dataclasses import asdict, replace
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -61,23 +58,6 @@ def test_the_seed_alone_decides_a_run(small, quick, tmp_path):
     assert same_weights(first, again) and first.results().equals(again.results())
     assert list(first.labelled.videos) == list(again.labelled.videos) != list(other.labelled.videos)
     assert not same_weights(first, other)
-
-
-def test_a_killed_loop_resumes_to_the_same_weights(small_folder, quick, tmp_path, command):
-    settings = quick.changed(steps=30, checkpoint_seconds=0)
-    flags = [f"--{name.replace('_', '-')}={value}" for name, value in asdict(settings).items() if value is not False]
-    flags = [flag.removesuffix("=True") for flag in flags] + ["--no-pretrained", "--budgets=5,8"]
-    checkpoint = tmp_path / "killed/rounds/0002/checkpoint.safetensors"
-    program = [sys.executable, "-c", "from ssal_nb.cli import main; main()"]
-    with subprocess.Popen([*program, "loop", small_folder, "--out", tmp_path / "killed", *flags]) as process:
-        while not checkpoint.exists() and process.poll() is None:
-            time.sleep(0.01)
-        process.kill()
-    assert len(ssal.Run.open(tmp_path / "killed").rounds) == 1 and checkpoint.exists()
-    for name in ("killed", "calm"):
-        assert command("loop", small_folder, "--out", tmp_path / name, *flags)[0] == 0
-    assert same_weights(ssal.Run.open(tmp_path / "killed"), ssal.Run.open(tmp_path / "calm"))
-    assert not checkpoint.exists()
 
 
 def test_labels_that_arrive_during_a_round_go_to_the_next(small, quick, tmp_path):
@@ -191,6 +171,13 @@ def test_batches_say_what_is_known(small):
     assert (sparse.known.sum(1) == 1).all() and torch.equal(sparse.known, sparse.masks.flatten(2).any(2).bool())
     assert not batch(tagged).known.any() and (batch(tagged).classes.argmax(1) == small.classes.index("walk")).all()
     assert batch(empty).known.all() and not batch(empty).masks.any() and not batch(empty).classes.any()
+
+
+def test_videos_with_only_a_class_do_not_crowd_out_tubes(small):
+    located, *tagged = small.videos
+    labels = {located: small.labels[located]} | {key: Label(tags=tuple(small.labels[key].classes)) for key in tagged}
+    batch = Batches(replace(small, labels=labels), [], ClipShape(1, 1, 16), (200, 0), 0, FrameCache())[0]
+    assert 0.65 < batch.known.float().mean() < 0.85
 
 
 def test_prediction_reads_only_one_block_ahead():

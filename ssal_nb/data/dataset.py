@@ -65,6 +65,11 @@ class Label:
                     known[np.setdiff1d(np.arange(tube.start, tube.end), tube.frames)] = False
         return known
 
+    def shows_actor(self, frames: int) -> bool:
+        "Whether any frame that is known has an actor on it."
+        known = self.known(frames)
+        return any(known[tube.frames].any() for tube in self.tubes or ())
+
 # %% ../../nbs/data/dataset.ipynb #8bedc09b
 @dataclass(frozen=True, repr=False)
 class Dataset:

@@ -74,7 +74,8 @@ def _worst(run: Run, truth: Dataset, found: Dataset) -> str:
 
 def _diagnosis(run: Run, number: int) -> list[Block]:
     split = run.data.evaluation_split
-    truth, found = run.folder.hidden(split), read_tubes(run.round(number).predictions_file(split))
+    truth, found = run.folder.truth(split), read_tubes(run.round(number).predictions_file(split))
+    truth = truth.subset(key for key in truth.videos if key in found.videos)
     precision = {name: ranking.average_precision(0.5) for name, ranking in video_rankings(truth, found).items()}
     pairs = [
         (label.classes[0], top_class(found.labels.get(key, Label())))
@@ -165,7 +166,7 @@ class TrainingExplorer(Explorer):
 
 
 def _can_evaluate(run: Run) -> bool:
-    return run.data.evaluation_split in run.data.split_sizes()
+    return run.folder.has_truth()
 
 
 def training(*runs: Any, train: bool = False, **values: Any) -> TrainingExplorer | None:

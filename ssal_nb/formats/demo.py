@@ -20,7 +20,7 @@ from ..data.figures import ACTIONS
 from ..data.scenes import FRAMES, HARDSHIPS, SIZE, render
 from ..data.tubes import Tube
 from ..data.video import write_video
-from .layouts import read_folder
+from .folder import read_folder
 from .tubefile import write_tubes
 
 # %% ../../nbs/formats/demo.ipynb #7566169c

@@ -18,6 +18,7 @@ from typing import Any
 import torch
 from torch import nn
 
+from ..active.diverse import Diverse
 from ..active.strategies import NoiseAug, Strategy, random_picks
 from ..core.errors import InputError, choose
 from ..core.processes import is_first
@@ -75,7 +76,11 @@ METHODS: dict[str, Callable[[Settings], nn.Module]] = {
     "paper": lambda settings: _mean_teacher(settings, PaperMethod),
     "released": _released,
 }
-STRATEGIES: dict[str, Callable[[Settings], Strategy]] = {"noise_aug": noise_aug_for, "random": lambda _: random_picks}
+STRATEGIES: dict[str, Callable[[Settings], Strategy]] = {
+    "noise_aug": noise_aug_for,
+    "diverse": lambda settings: Diverse(settings.encoder, settings.pretrained, FrameCache(settings.cache_gb)),
+    "random": lambda _: random_picks,
+}
 BALANCED = "balanced"  # a benchmark's first draw: not a strategy, since it reads hidden classes
 
 

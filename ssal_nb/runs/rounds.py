@@ -13,7 +13,7 @@ from typing import Any
 
 from ..core.errors import InputError
 from ..data.budgets import budget_count, hold_out
-from ..data.dataset import Dataset
+from ..data.dataset import Dataset, Label
 from .parts import BALANCED, Parts
 from .run import Run
 from .settings import Settings
@@ -26,10 +26,11 @@ def _totals(data: Dataset, budgets: Sequence[int | str]) -> list[int]:
     train = data.split("train")
     if totals[-1] > len(train):
         raise InputError(f"The budget {budgets[-1]} asks for {totals[-1]} videos, but the pool has only {len(train)}.")
-    if hidden := sorted(train.videos.keys() - train.labels.keys()):
-        raise InputError(f"A benchmark needs annotations for every training video, and {hidden[0]} has none.")
-    if not any(label.tubes for label in train.labels.values()):
-        raise InputError("The training videos have classes but no tubes, so there is nothing to localise from.")
+    if lacking := [key for key in train.videos if train.labels.get(key, Label()).tubes is None]:
+        raise InputError(
+            f"A benchmark needs tubes for every training video, and {min(lacking)} has none. "
+            "To label your own videos, begin with `ssal init`."
+        )
     if not any(label.tubes for label in data.split(data.evaluation_split).labels.values()):
         raise InputError("There are no test videos with tubes to evaluate on; set some aside with validation.")
     return totals
@@ -54,7 +55,7 @@ def run_rounds(
             if (missing := total - len(run.labelled) - len(run.pending)) < 0:
                 raise InputError(f"The run at {path} has already picked {total - missing} videos, more than {total}.")
             if missing:
-                run.select(missing, **{"strategy": BALANCED} if number == 1 else {})
+                run.select(missing, more=True, **{"strategy": BALANCED} if number == 1 else {})
             run.reveal(run.pending)
             run.train()
         if number not in run.results().index:

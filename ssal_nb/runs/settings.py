@@ -26,6 +26,7 @@ class Settings:
 
     seed: int = _option(0, "the root of every random draw")
     validation: float = _option(0.0, "share of the training videos to evaluate on, in place of the test videos", 0, 0.9)
+    evaluation_videos: int = _option(30, "your own videos to set aside, if none are yet; at most a fifth of them")
 
     model: str = _option("light", "the detector: light, capsule, or module:name")
     weights: str = _option("", "a file for the capsule network to start from: I3D weights, or the authors' checkpoint")
@@ -66,7 +67,7 @@ class Settings:
     radius: float = _option(4.0, "the FFT filter's cut-off, in cycles per frame", 0.01)
     window: int = _option(3, "frames in the temporal mean; odd", 1)
 
-    strategy: str = _option("noise_aug", "how to pick videos: noise_aug, random, balanced, or module:name")
+    strategy: str = _option("noise_aug", "how to pick: noise_aug, diverse, random, balanced, or module:name")
     noise: str = _option("uniform", "NoiseAug's noise: uniform, gaussian or paper")
     level: float = _option(0.05, "the strength of the noise")
     variants: int = _option(8, "noisy copies of each clip", 2)

@@ -41,8 +41,20 @@ def save_checkpoint(path: Path, parts: Parts, notes: Any = None) -> None:
         draft.write_bytes(save(tensors, {"notes": json.dumps(notes)}))
 
 
-def _restore(part: nn.Module | Optimizer, tensors: dict[str, Tensor]) -> None:
+def _laid_over(saved: Tensor, own: Tensor) -> Tensor:
+    "`own`, with `saved` at the start of each axis if it fits there."
+    if saved.ndim != own.ndim or any(a > b for a, b in zip(saved.shape, own.shape, strict=True)):
+        return saved
+    own = own.clone()
+    own[tuple(map(slice, saved.shape))] = saved
+    return own
+
+
+def _restore(part: nn.Module | Optimizer, tensors: dict[str, Tensor], grown: bool) -> None:
     if isinstance(part, nn.Module):
+        if grown:
+            own = part.state_dict()
+            tensors = {key: _laid_over(value, own.get(key, value)) for key, value in tensors.items()}
         part.load_state_dict(tensors)
         return
     state: dict[int, dict[str, Tensor]] = defaultdict(dict)
@@ -61,14 +73,18 @@ def saved_parts(path: Path) -> set[str]:
     return {key.split("/")[0] for key in keys}
 
 
-def load_checkpoint(path: Path, parts: Parts) -> Any:
+def load_checkpoint(
+    path: Path,
+    parts: Parts,
+    grown: bool = False,  # whether modules may have more outputs now, after the saved ones
+) -> Any:
     "Fill `parts` from `path`, and return its notes."
     try:
         with safe_open(path, "pt") as file:
             keys = file.keys()
             for name, part in parts.items():
                 own = [key for key in keys if key.startswith(f"{name}/")]
-                _restore(part, {key.split("/", 1)[1]: file.get_tensor(key).clone() for key in own})
-            return json.loads(file.metadata()["notes"])
-    except (OSError, SafetensorError, RuntimeError) as error:
+                _restore(part, {key.split("/", 1)[1]: file.get_tensor(key).clone() for key in own}, grown)
+            return json.loads((file.metadata() or {}).get("notes", "null"))
+    except (OSError, SafetensorError, RuntimeError, ValueError) as error:
         raise InputError(f"Cannot load {path}: {' '.join(str(error).split())[:300]}") from error
