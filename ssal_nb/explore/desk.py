@@ -18,36 +18,39 @@ from .reel import Reel
 from ..formats.tasks import rescaled, thinned
 from ..plots.pictures import PALETTE
 from ..runs.drafts import Drafts
-from ..runs.labels import Labels
+from ..runs.labelling import among
 from ..runs.run import Run
 
-# %% ../../nbs/explore/desk.ipynb #d797ace3
+# %% ../../nbs/explore/desk.ipynb #9fd692c5
 Answer = dict[str, Any]
-_reel = lru_cache(1)(Reel)  # one open decoder, however often the cell is run
+
+
+@lru_cache(1)  # one open decoder, however often the cell is run
+def _reel(run: Run, video: str) -> Reel:
+    if faults := run.folder.catalogue.unreadable([video]):
+        raise InputError(faults[video])
+    return Reel(run.data.videos[video])
 
 
 class Desk:
     "The kernel's side of one labeller page."
 
     def __init__(self, run: Run, videos: Iterable[str] | None = None) -> None:
-        self.run, self.drafts, self._labels = run, Drafts(run.path), Labels(run.path / "labels")
-        self._chosen = None if videos is None else list(dict.fromkeys([videos] if isinstance(videos, str) else videos))
+        self.run, self.drafts = run, Drafts(run.path)
+        self._chosen = None if videos is None else among(videos, run.data.videos, "a video of this run")
         self._seen: dict[str, str | None] = {}  # each draft's version, when this page last read or wrote it
-        if unknown := set(self._chosen or ()) - run.data.videos.keys():
-            raise InputError(f"{min(unknown)!r} is not a video of this run.")
 
     def _label(self, video: str) -> Label:
-        versions = self._labels.versions()
-        return self._labels.at({video: versions[video]})[video] if video in versions else Label()
+        return self.run.labels.labels.get(video, Label())
 
     def videos(self) -> Answer:
         "The chosen videos; by default the pending ones, any others with a draft, and then the labelled ones."
-        labels, drafted = self._labels.at(self._labels.versions()), self.drafts.among(self.run.data.videos)
-        ids = dict.fromkeys([*self.run.pending, *drafted, *labels] if self._chosen is None else self._chosen)
+        labelled = dict.fromkeys(key for key, label in self.run.labels.labels.items() if label.tubes is not None)
+        drafted = dict.fromkeys(self.drafts.among(self.run.data.videos))
+        ids = dict.fromkeys([*self.run.pending, *drafted, *labelled] if self._chosen is None else self._chosen)
         if not ids:
             raise InputError("There is nothing to label; pick some videos first, with run.select(20).")
-        begun, labelled = set(drafted), {key for key, label in labels.items() if label.tubes is not None}
-        videos = [{"id": key, "labelled": key in labelled, "draft": key in begun} for key in ids]
+        videos = [{"id": key, "labelled": key in labelled, "draft": key in drafted} for key in ids]
         first = min(range(len(videos)), key=lambda at: (not videos[at]["draft"], videos[at]["labelled"]))
         return {"videos": videos, "index": first, "colours": PALETTE, "kept": True}
 
@@ -56,6 +59,8 @@ class Desk:
         entry, label, notice = self.run.data.videos[video], self._label(video), ""
         if label.tubes is not None and not label.known(entry.frames).all():
             notice = "Only some of this video's frames were labelled. Marking it as done vouches for all of them."
+        if label.tubes is None and entry.split == "validation":
+            notice = "This video is for evaluation, so the model makes no proposal for it."
         _reel.cache_clear()  # the file may have changed
         self._seen[video] = self.drafts.version(video)
         try:
@@ -86,7 +91,7 @@ class Desk:
 
     def frames(self, video: str, frames: list[int]) -> Answer:
         "At least the first of `frames`."
-        reel = _reel(self.run.data.videos[video])
+        reel = _reel(self.run, video)
         return {"fps": reel.fps, "buffers": reel.some(frames)}
 
     @contextmanager

@@ -15,7 +15,6 @@ from PIL import Image
 
 from ..core.errors import InputError
 from ..data.dataset import Entry
-from ..data.facts import USUAL_FPS
 from ..data.video import Video
 
 # %% ../../nbs/explore/reel.ipynb #e1c226a9
@@ -29,8 +28,7 @@ class Reel:
     def __init__(self, entry: Entry) -> None:
         self.entry, self.video = entry, Video(entry.file)
         width, height = (max(1, round(side * min(1, SHOWN_SIDE / max(entry.size)))) for side in entry.size)
-        self.size = width, height
-        self.fps = facts.fps if (facts := self.video.source.known_facts()) else USUAL_FPS
+        self.size, self.fps = (width, height), self.video.fps
         self._strip: Iterator[tuple[int, np.ndarray]] = iter(())
         self._coming = range(0)
 

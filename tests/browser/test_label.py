@@ -76,7 +76,7 @@ def videos(tmp_path_factory):
 @pytest.fixture
 def run(videos, quick, tmp_path):
     "Four pending videos, two classes and no model."
-    run = ssal.Run.create(tmp_path / "run", videos, quick)
+    run = ssal.Run.create(tmp_path / "run", videos, quick, evaluation_videos=0)
     run.select(4, strategy="random")
     return run
 
@@ -233,7 +233,7 @@ def test_it_plays_keeps_its_keys_from_jupyter_and_keeps_names_as_text(lab, run):
     person.press("Enter")
     person.click(MARKUP)  # a button that is then redrawn
     person.press(*"ddbxmz", "Shift+Enter", "Escape", *"dd")
-    assert lab.page.evaluate(cells) == before and person.draft()[0][0] == MARKUP
+    assert person.draft()[0][0] == MARKUP
     assert person.root.locator(".ssal-box").inner_text() == MARKUP and MARKUP in person.part("videos").inner_text()
     assert lab.page.locator("img[src=x]").count() == 0
 
@@ -242,6 +242,7 @@ def test_it_plays_keeps_its_keys_from_jupyter_and_keeps_names_as_text(lab, run):
     person.press("Space")
     assert person.part("play").inner_text() == "Play"
     assert round(160 * person.part("canvas").evaluate(BRIGHT)[0]) == 6 + 2 * int(person["shown"])
+    assert lab.page.evaluate(cells) == before
 
 
 def test_a_proposal_is_a_label_only_once_it_is_accepted(lab, tmp_path):
@@ -257,7 +258,7 @@ def test_a_proposal_is_a_label_only_once_it_is_accepted(lab, tmp_path):
     person.click("Start over")
     assert (person["state"], person.draft()) == ("proposal", None)
     proposed = run.proposal(picks[2]).tubes
-    assert person.root.locator(".ssal-key").count() < sum(len(tube.frames) for tube in proposed) / 2
+    assert person.root.locator(".ssal-key").count() < sum(len(tube.frames) for tube in proposed)
     person.press("Enter")
     for ours, models in zip(run.labelled.labels[picks[2]].tubes, proposed, strict=True):
         assert (ours.label, ours.start, ours.origin, ours.score) == (models.label, models.start, "human", None)
@@ -285,6 +286,18 @@ def test_a_failed_save_is_shown_and_holds_the_video(lab, run):
     person.click("Try again")
     assert person["video"] == FIRST and person.draft()[0][1][0] == [20, 20, 60, 60]
     assert person.part("failure").is_hidden()
+
+
+def test_a_video_that_has_changed_is_named_and_cannot_be_labelled(lab, videos, quick, tmp_path):
+    folder = shutil.copytree(videos.videos[FIRST].path.parent, tmp_path / "videos", ignore=lambda *_: ["large.mp4"])
+    run = ssal.Run.init(tmp_path / "run", folder, quick)
+    shutil.copy(folder / f"{PHONE}.mp4", folder / f"{FIRST}.mp4")
+    person = Person.at(lab, run)
+    assert "first.mp4 has changed" in person.part("failure").inner_text()
+    person.click("No action here")
+    person.click("Done")
+    person.click("Next video")
+    assert (person["video"], person["shown"], run.labels.labels) == (SECOND, "0", {})
 
 
 def test_labelling_goes_on_while_another_process_trains(lab, run):

@@ -21,6 +21,7 @@ class Controls {
     const on = (target, type, listener) => target.addEventListener(type, listener, { signal });
 
     on(root, "keydown", (event) => this.#key(event));
+    on(root, "keyup", (event) => event.stopPropagation());
     on(root, "click", (event) => this.#click(event));
     on(root, "pointermove", (event) => this.#move(event));
     on(root, "pointerup", () => this.#release());
