@@ -226,6 +226,12 @@ def test_thinning_keeps_the_span_and_stays_on_the_actor(seed, length):
     assert len(thin.frames) <= 3 + length / 5
 
 
+def test_a_persons_label_keeps_the_detail_that_a_proposal_loses():
+    boxes = [[10, 10, 50, 90], [13, 10, 53, 90], [10, 10, 50, 90]]
+    tubes = tuple(Tube("dive", 0, boxes, origin=origin) for origin in ("human", "pseudo"))
+    assert [tube.frames.tolist() for tube in Assignment(CLIP, 25, Label(tubes)).tubes()] == [[0, 1, 2], [0, 2]]
+
+
 # Exporting.
 
 

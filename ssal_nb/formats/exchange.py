@@ -246,7 +246,6 @@ def _settle(entry: Entry, tasks: Sequence[tuple[str, Task]]) -> Label:
 def import_tasks(
     path: Path,  # CVAT's XML or ZIP, Label Studio's JSON, a tube file, or a folder of them
     videos: Dataset,  # the run's videos and classes
-    exports: Sequence[Path] = (),  # not read: each task carries all that an import needs
 ) -> Dataset:
     "The finished videos, with their labels. `skipped` has the reason for every other video or file in `path`."
     path, find = Path(path).expanduser(), _finder(videos)

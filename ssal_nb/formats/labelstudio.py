@@ -176,7 +176,7 @@ def _shown(regions: Sequence[dict[str, Any]], entry: Entry, exported: bool) -> n
             return np.arange(entry.frames)
         raise InputError("it has no framesCount and duration, so its frames cannot be matched; submit it again")
     count, duration = int(counted["framesCount"]), float(counted["duration"])
-    rates = [key["frame"] / key["time"] for key in counted["sequence"] if key.get("time")]
+    rates = [float(key["frame"]) / float(key["time"]) for key in counted["sequence"] if float(key.get("time") or 0)]
     rate = float(np.median(rates)) if rates else count / duration
     if not (0 < count <= MAX_FRAMES and 0 < duration < np.inf and 0 < rate < np.inf):
         raise InputError("its framesCount, duration or times are out of range")

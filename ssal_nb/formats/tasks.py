@@ -92,7 +92,8 @@ class Assignment:
 
     def tubes(self) -> list[Tube]:
         "The proposals, on key frames of the copy."
-        entry, keyed = self.entry, map(thinned, self.proposal.tubes or ())
+        entry, tubes = self.entry, self.proposal.tubes or ()
+        keyed = [thinned(tube, 0.98) if tube.origin == "human" else thinned(tube) for tube in tubes]
         return [
             Tube(tube.label, tube.start, rescaled(tube.boxes, entry.size, copy_size(entry)).round(), frames=tube.frames)
             for tube in keyed
