@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from ssal_nb.formats.tubefile import read_tubes as read_tubes
     from ssal_nb.formats.tubefile import write_tubes as write_tubes
     from ssal_nb.metrics.report import score_tubes as score_tubes
+    from ssal_nb.models.capsule import VideoCapsuleNet as VideoCapsuleNet
     from ssal_nb.models.contract import Detection as Detection
     from ssal_nb.models.light import LightDetector as LightDetector
     from ssal_nb.ops.attention import fft_attention as fft_attention
@@ -32,6 +33,7 @@ _HOMES = {
     "Settings": "runs.settings",
     "Tube": "data.tubes",
     "Video": "data.video",
+    "VideoCapsuleNet": "models.capsule",
     "demo_dataset": "formats.demo",
     "fft_attention": "ops.attention",
     "fft_consistency": "ops.attention",

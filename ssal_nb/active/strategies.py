@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Strategy', 'selection_generator', 'random_picks', 'top_picks', 'spread_clips', 'NoiseAug']
 
-# %% ../../nbs/active/strategies.ipynb #5f5a17ab
+# %% ../../nbs/active/strategies.ipynb #92e6e755
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -86,7 +86,7 @@ class NoiseAug:
         "uint8 `[clips, T, H, W, 3]`."
         frames = np.array(clips or spread_clips(entry.frames, shape, self.clips))
         width, height = size = shape.scaled(entry.size)
-        pixels = self.cache.read(Video(entry.file), frames.ravel().tolist(), size).reshape(*frames.shape, height, -1, 3)
+        pixels = self.cache.peek(Video(entry.file), frames.ravel().tolist(), size).reshape(*frames.shape, height, -1, 3)
         if side := min(self.crop or 0, *size):
             return pixels[:, :, (height - side) // 2 :, (width - side) // 2 :][:, :, :side, :side]
         return pixels

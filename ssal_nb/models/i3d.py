@@ -9,10 +9,11 @@ __all__ = ['Unit', 'Mixed', 'I3D']
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
+from torch.utils.checkpoint import checkpoint
 
-# %% ../../nbs/models/i3d.ipynb #df3fc342
+# %% ../../nbs/models/i3d.ipynb #9d94c74d
 class Unit(nn.Module):
-    "Convolution, batch norm and ReLU, on sides that `stride` divides."
+    "Convolution and batch norm, on sides that `stride` divides."
 
     def __init__(self, inputs: int, outputs: int, kernel: int = 1, stride: tuple[int, int, int] = (1, 1, 1)) -> None:
         super().__init__()
@@ -20,27 +21,27 @@ class Unit(nn.Module):
         self.bn = nn.BatchNorm3d(outputs, eps=1e-3, momentum=0.01)
         nn.init.kaiming_normal_(self.conv3d.weight)
 
-    def forward(self, x: Tensor, frames: int | None = None) -> Tensor:
-        "`frames` repeats a result of one frame."
+    def forward(self, x: Tensor, repeats: int = 1) -> Tensor:
+        "`repeats` is the number of equal frames that a single one stands for."
         weight, stride, bn, bias = self.conv3d.weight, self.conv3d.stride, self.bn, None
         if x.shape[2] == 1:
             weight = weight.narrow(2, weight.shape[2] // 2, 1)
         if max(stride) > 1:
             x = F.pad(x, [side for step in reversed(stride) for side in (0, step - 1)])
-        if not bn.training and bn.running_mean is not None and bn.running_var is not None:
-            scale = bn.weight * (bn.running_var + bn.eps).rsqrt()
-            weight, bias = weight * scale.view(-1, 1, 1, 1, 1), bn.bias - scale * bn.running_mean
-        x = F.conv3d(
-            x, weight, bias, stride, [(size - step) // 2 for size, step in zip(weight.shape[2:], stride, strict=True)]
-        )
-        if frames and frames != x.shape[2]:
-            x = x.expand(-1, -1, frames, -1, -1).contiguous(memory_format=torch.channels_last_3d)
-        return (bn(x) if bias is None else x).relu_()
+        if not bn.training:
+            scale = bn.weight * (bn.get_buffer("running_var") + bn.eps).rsqrt()
+            weight, bias = weight * scale.view(-1, 1, 1, 1, 1), bn.bias - scale * bn.get_buffer("running_mean")
+        padding = [(size - step) // 2 for size, step in zip(weight.shape[2:], stride, strict=True)]
+        x = F.conv3d(x, weight, bias, stride, padding)
+        if repeats > 1:
+            x = x.expand(-1, -1, repeats, -1, -1).contiguous(memory_format=torch.channels_last_3d)
+        return bn(x) if bn.training else x
 
 # %% ../../nbs/models/i3d.ipynb #308d6796
 def _pool_frames(x: Tensor, stride: int) -> Tensor:
     "The 3 x 3 maximum in each frame."
-    frames = F.max_pool2d(x.transpose(1, 2).flatten(0, 1), 3, stride, padding=2 - stride, ceil_mode=True)
+    pool = nn.MaxPool2d(3, stride, padding=2 - stride, ceil_mode=True)
+    frames = checkpoint(pool, x.transpose(1, 2).flatten(0, 1), use_reentrant=False, preserve_rng_state=False)
     return frames.unflatten(0, (len(x), -1)).transpose(1, 2)
 
 
@@ -59,8 +60,8 @@ class Mixed(nn.Module):
         self.b2a, self.b2b = Unit(inputs, b2a), Unit(b2a, b2b, 3)
 
     def forward(self, x: Tensor) -> Tensor:
-        pooled = self.b3b(_pool_all(x), frames=x.shape[2])
-        return torch.cat([self.b0(x), self.b1b(self.b1a(x)), self.b2b(self.b2a(x)), pooled], 1)
+        wide, narrow = self.b1b(self.b1a(x).relu_()), self.b2b(self.b2a(x).relu_())
+        return torch.cat([self.b0(x), wide, narrow, self.b3b(_pool_all(x), repeats=x.shape[2])], 1).relu_()
 
 
 class I3D(nn.Module):
@@ -80,7 +81,7 @@ class I3D(nn.Module):
         self.Mixed_4f = Mixed(528, 256, 160, 320, 32, 128, 128)
 
     def forward(self, clips: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        half = self.Conv3d_1a_7x7(clips.contiguous(memory_format=torch.channels_last_3d))
-        quarter = self.Conv3d_2c_3x3(self.Conv3d_2b_1x1(_pool_frames(half, 2)))
+        half = self.Conv3d_1a_7x7(clips.contiguous(memory_format=torch.channels_last_3d)).relu_()
+        quarter = self.Conv3d_2c_3x3(self.Conv3d_2b_1x1(_pool_frames(half, 2)).relu_()).relu_()
         x = _pool_all(self.Mixed_3c(self.Mixed_3b(_pool_frames(quarter, 2))))
         return half, quarter, self.Mixed_4f(self.Mixed_4e(self.Mixed_4d(self.Mixed_4c(self.Mixed_4b(x)))))

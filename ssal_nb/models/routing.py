@@ -15,41 +15,44 @@ from torch.utils.checkpoint import checkpoint
 
 from ..ops.checks import widened
 
-# %% ../../nbs/models/routing.ipynb #0bc09fa6
+# %% ../../nbs/models/routing.ipynb #b22a1efb
 EPS = 1e-8
 
 
 class ClassCapsules(nn.Module):
+    "One capsule for each class, at every place."
+
     def __init__(self, classes: int, capsules: int = 32) -> None:
         super().__init__()
         self.weights = nn.Parameter(torch.randn(1, capsules, classes, 4, 4))
         self.beta_u, self.beta_a = nn.Parameter(torch.randn(classes, 16)), nn.Parameter(torch.randn(classes))
 
     def route(self, poses: Tensor, presence: Tensor) -> tuple[Tensor, Tensor]:
-        places, capsules, classes = len(poses), *self.weights.shape[1:3]
+        "From poses `[N, I, 4, 4]` and presences `[N, I]` to poses `[N, K, 16]` and activations `[N, K]`."
         votes = torch.einsum("niab,ikbc->nkiac", poses, self.weights[0]).flatten(-2)  # [N, K, I, 16]
-        assignment = presence.new_full((places, classes, capsules), 1 / classes)
+        assignment = presence.new_full(votes.shape[:3], 1 / votes.shape[1])
         for rounds_left in (2, 1, 0):
             share = assignment * presence[:, None]
             share = share / (share.sum(1, keepdim=True) + EPS)
-            mass = share.sum(2, keepdim=True)
+            mass = share.sum(2, keepdim=True)  # [N, K, 1]
             share = (share / (mass + EPS))[:, :, None]  # [N, K, 1, I]
             mean = share @ votes
-            squares = (votes - mean).square()
+            squares = F.mse_loss(votes, mean.expand_as(votes), reduction="none")  # (votes - mean) ** 2, in one pass
             variance = share @ squares + EPS
-            spread = variance.log().sum(3) / 2  # [N, K, 1]
-            cost = (self.beta_u.sum(1, keepdim=True) + spread) * mass
+            log_sigma = variance.log().sum(3) / 2  # [N, K, 1]
+            cost = (self.beta_u.sum(1, keepdim=True) + log_sigma) * mass
             centred = (cost - cost.mean(1, keepdim=True)) / (math.sqrt(EPS) + EPS)
             activation = torch.sigmoid(1e-6 * (self.beta_a[:, None] + centred))
             if rounds_left:
-                distance = ((0.5 / variance) @ squares.mT)[:, :, 0]
-                assignment = ((activation + EPS).log() - spread - distance).softmax(1)
+                distance = ((0.5 / variance) @ squares.mT)[:, :, 0]  # [N, K, I]
+                assignment = ((activation + EPS).log() - log_sigma - distance).softmax(1)
         return mean[:, :, 0], activation[:, :, 0]
 
     def forward(self, poses: Tensor, presence: Tensor) -> tuple[Tensor, Tensor]:
-        grid, places = presence.shape[:-1], 100 if poses.device.type == "cpu" else 4096
+        "`route` for each place of a grid `[B, H, W]`."
+        places = 200 if poses.device.type == "cpu" else 4096
         pieces = zip(*(widened(x).flatten(0, 2).split(places) for x in (poses, presence)), strict=True)
-        with torch.autocast(poses.device.type, enabled=False):
-            routed = [checkpoint(self.route, *piece, use_reentrant=False) for piece in pieces]
-        means, activations = (torch.cat(parts).unflatten(0, grid) for parts in zip(*routed, strict=True))
+        with torch.autocast("cuda", enabled=False), torch.autocast("cpu", enabled=False):
+            routed = [checkpoint(self.route, *piece, use_reentrant=False, preserve_rng_state=False) for piece in pieces]
+        means, activations = (torch.cat(parts).unflatten(0, presence.shape[:3]) for parts in zip(*routed, strict=True))
         return means, activations
