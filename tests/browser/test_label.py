@@ -211,7 +211,9 @@ def test_undo_the_span_and_no_action(lab, run):
     cut = [("", {0: [0, 0, 20, 20], 10: [20, 0, 40, 20]})]
     assert person.draft() == cut
 
-    person.press("Delete", "Enter")
+    person.press("k")
+    assert person.draft()[0][1][10] == [0, 0, 20, 20]
+    person.press("Control+z", "Delete", "Enter")
     assert person.draft() is None and len(run.pending) == 4
     person.press("Control+z")
     assert person.draft() == cut

@@ -58,7 +58,7 @@ class Controls {
       add: () => root.classList.toggle("ssal-adding"),
       select: () => (desk.selected = (desk.selected + 1) % (actors?.length || 1)),
       remove: () => actor && desk.edit(actors.length > 1 ? actors.toSpliced(desk.selected, 1) : null),
-      key: () => desk.editActor((each, at) => (each.keys.length > 1 && hasKey(each, at) ? withoutKey : withKey)(each, at)),
+      key: () => desk.editActor(withKeyToggled),
       start: () => desk.editActor(startingAt),
       end: () => desk.editActor(endingAt),
       name: () => parts.name.focus({ preventScroll: true }),
@@ -82,12 +82,10 @@ class Controls {
     player.seek(frame);
   }
 
-  // A name that differs from a class only by its capitals means that class.
   #setClass(name) {
-    const { classes } = this.view;
-    const label = classes.includes(name) ? name : classes.find((each) => each.toLowerCase() === name.toLowerCase());
+    const label = this.view.classNamed(name) ?? name;
     this.view.parts.name.value = "";
-    if (name) this.desk.editActor((actor) => ({ ...actor, label: label ?? name }));
+    if (name) this.desk.editActor((actor) => ({ ...actor, label }));
     this.desk.changed();
   }
 

@@ -2,7 +2,7 @@
 // `actors` is null while nothing has been said about the video, and an empty list for "no action".
 
 const PATIENCE = 4000; // milliseconds without an answer before a save is shown as failed
-const SILENT = "The kernel does not answer. If it was restarted, run this cell again.";
+const SILENT = "The kernel does not answer. If it is busy, wait for it; if it was restarted, run this cell again.";
 const same = (a, b) => JSON.stringify(a) === JSON.stringify(b);
 
 class Desk {

@@ -24,6 +24,11 @@ function withoutKey(actor, frame) {
   return { ...actor, keys: actor.keys.filter(([at]) => at !== frame) };
 }
 
+// An actor's only key stays.
+function withKeyToggled(actor, frame) {
+  return hasKey(actor, frame) && actor.keys.length > 1 ? withoutKey(actor, frame) : withKey(actor, frame);
+}
+
 // Where keys are cut off, a new one at the cut keeps the remaining boxes where they were.
 function withSpan(actor, start, end) {
   if (actor.keys[0][0] < start) actor = withKey(actor, start);

@@ -12,6 +12,7 @@ function element(tag, className, { data = {}, style = {}, ...properties } = {}, 
 }
 
 class View {
+  classes = []; // the run's, and then any that so far only this video has
   #drawnFrom = {};
 
   constructor(root) {
@@ -61,6 +62,11 @@ class View {
       this.#boxes(actors, selected, colour, video, player.shown));
   }
 
+  // A name that differs from a class only by its capitals means that class.
+  classNamed(name) {
+    return this.classes.includes(name) ? name : this.classes.find((each) => each.toLowerCase() === name.toLowerCase());
+  }
+
   #ifChanged(part, inputs, redraw) {
     const old = this.#drawnFrom[part];
     if (old?.length !== inputs.length || inputs.some((input, i) => input !== old[i])) redraw();
@@ -68,12 +74,14 @@ class View {
   }
 
   #hint({ actor, actors, player, proposing }) {
+    const typed = this.parts.name.value.trim();
+    if (typed && !this.classNamed(typed)) return `Enter makes “${typed}” a new class.`;
     if (this.root.classList.contains("ssal-adding")) return "Drag around the new actor.";
     if (!actors && proposing) return "The model is looking at this video. You need not wait for it.";
     if (!actors) return "Drag around an actor, on the frame where the action starts.";
     if (!actor) return "Done confirms that nothing happens in this video.";
     if (!actor.label) return "Choose this actor's class.";
-    if (!isPresent(actor, player.frame)) return "The action is not on this frame. “Start here” or “End here” moves it.";
+    if (!isPresent(actor, player.frame)) return "No action on this frame. “Start here” or “End here” changes that.";
     return "Move or resize a box on any frame to make a key frame. Drag elsewhere for another actor.";
   }
 
@@ -119,7 +127,8 @@ class View {
       if (frame === null || !isPresent(each, frame)) return [];
       const [x1, y1, x2, y2] = boxAt(each, frame).map((side, i) => side / (i % 2 ? height : width));
       const place = { left: percent(x1), top: percent(y1), width: percent(x2 - x1), height: percent(y2 - y1) };
-      const style = { ...place, "--colour": colour(each.label), "z-index": Math.round(1000 - 999 * (x2 - x1) * (y2 - y1)) };
+      const area = (x2 - x1) * (y2 - y1);
+      const style = { ...place, "--colour": colour(each.label), "z-index": Math.round(1000 - 999 * area) };
       const look = { style, data: { actor, grip: "move", key: hasKey(each, frame) }, ariaCurrent: actor === selected };
       const caption = element("span", y1 < 0.06 ? "ssal-inside" : "", {}, each.label || "no class");
       return [element("div", "ssal-box", look, caption, ...GRIPS.map((grip) => element("i", "", { data: { grip } })))];
