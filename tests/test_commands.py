@@ -1,6 +1,7 @@
 """The `ssal` command, as people and scripts use it."""
 
 import json
+import pickle
 
 import pytest
 
@@ -68,6 +69,15 @@ def test_bad_input_gets_one_line(command, small_folder, tmp_path, arguments, cau
     status, out, err = command(*(word.format(tmp=tmp_path, data=small_folder) for word in arguments.split()))
     assert (status, out, err.count("\n")) == (2, "", 1) and cause in err
     assert not (tmp_path / "run").exists()
+
+
+def test_convert_takes_an_annotation_file_alone(command, tmp_path):
+    tube = {"label": 5, "sf": 0, "ef": 1, "boxes": [[11, 21, 40, 70]]}
+    (tmp_path / "pyannot.pkl").write_bytes(
+        pickle.dumps({"Diving/v_Diving_g01_c01": {"numf": 9, "annotations": [tube]}})
+    )
+    assert command("convert", tmp_path / "pyannot.pkl", tmp_path / "tubes.json")[0] == 0
+    assert ssal.read_tubes(tmp_path / "tubes.json").labels["Diving/v_Diving_g01_c01"].classes == ["Diving"]
 
 
 def test_class_names_match_however_their_accents_are_spelled(command, tmp_path):

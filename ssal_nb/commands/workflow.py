@@ -46,7 +46,7 @@ def _add(args: Namespace) -> Result:
     from ssal_nb.runs.labelling import Changes
 
     run = _labelling(args)
-    only_names = args.class_names and not (args.videos or args.classes)
+    only_names = args.class_names and args.videos is None and args.classes is None
     changes = Changes() if only_names else run.add_videos(args.videos, args.classes)
     changes += run.add_classes(args.class_names)
     return asdict(changes), repr(changes)
@@ -81,7 +81,8 @@ def _opened(args: Namespace) -> tuple["Run", dict[str, Any]]:
     from ssal_nb.runs.run import Run
 
     changes = changes_in(args)
-    return Run.open(args.run, model=changes.pop("model", None)), changes
+    own = changes.pop("model") if ":" in (changes.get("model") or "") else None
+    return Run.open(args.run, model=own), changes
 
 
 def _select(args: Namespace) -> Result:
@@ -205,7 +206,10 @@ def add_workflow(commands: Any) -> None:
     add_command(commands, _relocate, run=True).add_argument("videos", help="the folder that holds them now")
 
     for sub in (init, add):
-        sub.add_argument("--classes", metavar="CSV", help="a table of videos and their classes")
+        source = sub.add_mutually_exclusive_group()
+        source.add_argument("--classes", metavar="CSV", help="a table of videos and their classes")
+        source.add_argument("--no-classes", dest="classes", action="store_false", help="sub-folders are not classes")
+        sub.set_defaults(classes=None)
         sub.add_argument("--class-names", nargs="+", default=[], metavar="NAME", help="more classes to label with")
     for sub in (evaluate, predict, save):
         sub.add_argument("--round", type=int, help="which round (default: the last)")

@@ -19,8 +19,8 @@ from ..data.dataset import Dataset, Entry
 from ..formats.folder import index_videos
 from ..formats.tubefile import read_tubes, tubes_json
 
-# %% ../../nbs/runs/catalogue.ipynb #f9cfed65
-Folders = dict[str, str | None]  # the folders that were read, each with any table of classes
+# %% ../../nbs/runs/catalogue.ipynb #9672df0f
+Folders = dict[str, str | None]  # each folder that was read, with any table of classes; "" for no classes
 
 
 def _bytes(path: Path) -> int | None:

@@ -75,10 +75,12 @@ class Picks(list[str]):
         from ssal_nb.plots import markup
 
         shown = [self.entries[key] for key in self[:12] if key in self.entries]
-        notes = {key: f"score {score:.3g}" for key, score in self.scores.items()}
+        held = {key: "for evaluation" for key, entry in self.entries.items() if entry.split not in (None, "train")}
+        notes = {key: f"score {score:.3g}" for key, score in self.scores.items()} | held
         cards = (markup.panel(markup.image(entry.thumbnail()), entry.id, notes.get(entry.id, "")) for entry in shown)
         title = f"{len(self)} videos to label" + (f"; the first {len(shown)}" if len(shown) < len(self) else "")
-        return markup.page(markup.heading(title), markup.grid(cards, 6))
+        note = markup.note(f"{len(held)} of them are for evaluation, and will never be trained on." * bool(held))
+        return markup.page(markup.heading(title), note, markup.grid(cards, 6))
 
 # %% ../../nbs/runs/displays.ipynb #33781a05
 class Results(pd.DataFrame):

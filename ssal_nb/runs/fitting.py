@@ -5,7 +5,8 @@
 # %% auto #0
 __all__ = ['train_rounds']
 
-# %% ../../nbs/runs/fitting.ipynb #3c4a5610
+# %% ../../nbs/runs/fitting.ipynb #f22365cb
+import logging
 from collections.abc import Callable, Container
 from dataclasses import asdict, replace
 from typing import Any
@@ -13,7 +14,7 @@ from typing import Any
 from torch import nn
 
 from ..core.errors import InputError
-from ..core.processes import on_first
+from ..core.processes import is_first, on_first
 from ..core.seeds import seed_at
 from ..data.cache import FrameCache
 from ..data.clips import Batches
@@ -84,6 +85,13 @@ def _student(folder: RunFolder, current: Round, settings: Settings, parts: Parts
     return student
 
 
+def _warn_of_clashing_keys(data: Dataset) -> None:
+    ids = [key for key, label in data.labels.items() if label.tubes and not label.shows_actor(data.videos[key].frames)]
+    if ids and is_first():
+        message = "In %d videos, such as %s, no key frame marks every actor, so their boxes teach nothing."
+        logging.getLogger("ssal_nb").warning(message, len(ids), ids[0])
+
+
 def _fit(
     folder: RunFolder,
     current: Round,
@@ -98,6 +106,7 @@ def _fit(
     counts = settings.labelled_clips, settings.unlabelled_clips * getattr(method, "uses_pool", True)
     seed, cache = seed_at(settings.seed, "round", current.number), FrameCache(settings.cache_gb)
     lessons, pool = _lessons(folder, plan, skipped), [videos[key] for key in plan["unlabelled"] if key not in skipped]
+    _warn_of_clashing_keys(lessons)
     batches = Batches(lessons, pool, clip_shape_of(student), counts, seed, cache, settings.retime)
     schedule = schedule_for(settings, len(batches.pool))
     title = f"Round {current.number}, {len(plan['labelled'])} labels"

@@ -31,7 +31,7 @@ from .evaluation import evaluate_round
 from .fitting import train_rounds
 from .folder import Round, RunFolder
 from .guards import locked, needing_room
-from .labelling import Labelling, among, read_source
+from .labelling import ClassSource, Labelling, among, read_source
 from .outputs import Sources
 from .parts import Parts
 from .selection import select_videos
@@ -66,7 +66,7 @@ class Run(Labelling):
         videos: str | Path,  # a folder: flat, in class folders, or with a table of classes or a tube file
         settings: Settings | None = None,
         *,
-        classes: str | Path | None = None,  # a CSV of videos and their classes
+        classes: ClassSource = None,  # a CSV of videos and their classes; `False` if sub-folders are not classes
         **changes: Any,
     ) -> "Run":
         "Start a run on your own videos; keywords are `Settings`. Repeating the call opens it, and adds new videos."

@@ -76,6 +76,7 @@ class Status:
     set_aside: int  # videos that are never trained on
     pending_evaluation: int  # how many of those are pending
     missing: list[str]  # videos whose files are gone
+    skipped: dict[str, str]  # videos that the last round could not read, with the reason
     classes: dict[str, dict[str, int]]
     no_action: dict[str, int]
     rounds: list[dict[str, Any]]
@@ -88,7 +89,8 @@ class Status:
         of_those = f", {self.pending_evaluation:,} of them for evaluation" * bool(self.pending_evaluation)
         lines = [f"{self.videos:,} videos: {counts}, {self.set_aside:,} set aside for evaluation"]
         lines += [f"{len(self.pending):,} pending{of_those}: {_some(self.pending)}"] * bool(self.pending)
-        return lines + [f"{len(self.missing):,} missing: {_some(self.missing)}"] * bool(self.missing)
+        faults = {"missing": self.missing, "skipped by the last round": list(self.skipped)}
+        return lines + [f"{len(ids):,} {fault}: {_some(ids)}" for fault, ids in faults.items() if ids]
 
     def _tables(self) -> dict[str, list[list[str]]]:
         counts = [*self.classes.items(), *[("(no action)", self.no_action)] * any(self.no_action.values())]
@@ -133,16 +135,18 @@ def status_of(folder: RunFolder) -> Status:
     data, pending, missing = folder.data, folder.pending(), folder.catalogue.missing()
     labelled, training, done = folder.versions("train"), data.split("train").videos, folder.finished_rounds()
     usable = labelled | folder.versions("train", tagged=True)
+    unseen, skipped = (done[-1].unseen(usable), done[-1].plan["skipped"]) if done else (list(usable), {})
     (classes, no_action), rounds = _counts(folder), _rounds(folder)
     facts: dict[str, Any] = {
         "videos": len(data),
         "labelled": len(labelled),
-        "untrained": len(set(done[-1].unseen(usable) if done else usable) - set(missing)),
+        "untrained": len(set(unseen) - {*missing, *skipped}),
         "pool": len(folder.pool()),
         "pending": pending,
         "set_aside": len(data) - len(training),
         "pending_evaluation": sum(key not in training for key in pending),
         "missing": missing,
+        "skipped": skipped,
         "classes": classes,
         "no_action": no_action,
         "rounds": rounds,
