@@ -22,7 +22,7 @@ docs: $(READY)
 test test-browser: export SSAL_CACHE := $(CURDIR)/.venv/test-cache
 test: $(READY)
 	rm -rf "$$SSAL_CACHE"
-	$(BIN)/pytest
+	OMP_NUM_THREADS=1 $(BIN)/pytest -n 2
 	OMP_NUM_THREADS=1 $(BIN)/nbdev-test --n-workers 2
 
 # JupyterLab and the site from `make docs`, in Chromium.

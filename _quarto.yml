@@ -25,6 +25,7 @@ website:
       - section: Tutorials
         contents:
           - tutorials/quick_start.ipynb
+          - tutorials/own_videos.ipynb
           - tutorials/tour.ipynb
           - tutorials/radius_and_noise.ipynb
           - tutorials/own_script.ipynb
@@ -40,6 +41,17 @@ website:
           - explore/history.ipynb
           - explore/subjects.ipynb
           - explore/frame.ipynb
+      - section: Labelling
+        contents:
+          - explore/labeller.ipynb
+          - formats/exchange.ipynb
+          - formats/cvat.ipynb
+          - formats/labelstudio.ipynb
+          - formats/tasks.ipynb
+          - explore/desk.ipynb
+          - explore/keyframes.ipynb
+          - explore/reel.ipynb
+          - runs/drafts.ipynb
       - section: The method
         contents:
           - ops/temporal.ipynb
@@ -49,26 +61,59 @@ website:
           - ops/losses.ipynb
           - ops/checks.ipynb
           - semi/methods.ipynb
+          - semi/recipes.ipynb
+          - semi/learner.ipynb
           - semi/training.ipynb
           - semi/checkpoints.ipynb
           - active/strategies.ipynb
+          - active/diverse.ipynb
       - section: Runs
         contents:
           - runs/run.ipynb
           - runs/settings.ipynb
+          - runs/presets.ipynb
+          - runs/labelling.ipynb
+          - runs/status.ipynb
           - runs/rounds.ipynb
           - runs/parts.ipynb
-          - runs/folder.ipynb
+          - runs/detectors.ipynb
+          - runs/outputs.ipynb
           - runs/displays.ipynb
           - runs/demo.ipynb
+      - section: Inside a run
+        contents:
+          - runs/folder.ipynb
+          - runs/catalogue.ipynb
+          - runs/labels.ipynb
+          - runs/picks.ipynb
+          - runs/journal.ipynb
+          - runs/selection.ipynb
+          - runs/fitting.ipynb
+          - runs/evaluation.ipynb
+          - runs/guards.ipynb
+          - runs/destination.ipynb
+      - section: Commands
+        contents:
           - cli.ipynb
+          - commands/workflow.ipynb
+          - commands/benchmarks.ipynb
+          - commands/arguments.ipynb
       - section: Models
         contents:
           - models/contract.ipynb
           - models/light.ipynb
           - models/person.ipynb
           - models/prediction.ipynb
+          - models/actors.ipynb
           - models/linking.ipynb
+      - section: The capsule network
+        contents:
+          - models/capsule.ipynb
+          - models/i3d.ipynb
+          - models/primary.ipynb
+          - models/routing.ipynb
+          - models/head.ipynb
+          - models/weights.ipynb
       - section: Metrics
         contents:
           - metrics/precision.ipynb
@@ -77,6 +122,10 @@ website:
       - section: Data
         contents:
           - data/video.ipynb
+          - data/facts.ipynb
+          - data/decoding.ipynb
+          - data/frames.ipynb
+          - data/timing.ipynb
           - data/masks.ipynb
           - data/tubes.ipynb
           - data/dataset.ipynb
@@ -89,8 +138,22 @@ website:
         contents:
           - formats/layouts.ipynb
           - formats/tubefile.ipynb
-          - formats/jhmdb.ipynb
+          - formats/folder.ipynb
+          - formats/classes.ipynb
+          - formats/search.ipynb
           - formats/demo.ipynb
+      - section: Public data sets
+        contents:
+          - formats/jhmdb.ipynb
+          - formats/ucf101.ipynb
+          - formats/act.ipynb
+          - formats/ucfsports.ipynb
+          - formats/a2d.ipynb
+          - formats/davis.ipynb
+          - formats/youtubevos.ipynb
+          - formats/objects.ipynb
+          - formats/downloads.ipynb
+          - formats/pickles.ipynb
       - section: Plots
         contents: plots/*.ipynb
       - section: Foundations

@@ -7,6 +7,7 @@ if TYPE_CHECKING:
     from ssal_nb import explore as explore
     from ssal_nb.core.errors import InputError as InputError
     from ssal_nb.data.dataset import Dataset as Dataset
+    from ssal_nb.data.dataset import Label as Label
     from ssal_nb.data.tubes import Tube as Tube
     from ssal_nb.data.video import Video as Video
     from ssal_nb.formats.demo import demo_dataset as demo_dataset
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
     from ssal_nb.ops.attention import fft_consistency as fft_consistency
     from ssal_nb.ops.noise import noise_aug as noise_aug
     from ssal_nb.ops.noise import noise_score as noise_score
+    from ssal_nb.runs.detectors import load_detector as load_detector
     from ssal_nb.runs.run import Run as Run
     from ssal_nb.runs.settings import Settings as Settings
 
@@ -28,6 +30,7 @@ _HOMES = {
     "Dataset": "data.dataset",
     "Detection": "models.contract",
     "InputError": "core.errors",
+    "Label": "data.dataset",
     "LightDetector": "models.light",
     "Run": "runs.run",
     "Settings": "runs.settings",
@@ -37,6 +40,7 @@ _HOMES = {
     "demo_dataset": "formats.demo",
     "fft_attention": "ops.attention",
     "fft_consistency": "ops.attention",
+    "load_detector": "runs.detectors",
     "noise_aug": "ops.noise",
     "noise_score": "ops.noise",
     "open_dataset": "formats.layouts",

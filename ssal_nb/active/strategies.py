@@ -115,7 +115,7 @@ class NoiseAug:
         generator: np.random.Generator,
     ) -> dict[str, float]:
         if detector is None:
-            raise InputError('NoiseAug needs a trained detector; pick the first videos with strategy="random".')
+            raise InputError('NoiseAug needs a trained detector; pick the first videos with strategy="diverse".')
         keep_freed_memory()
         measure, shape = choose(SCORES, self.score, "score"), clip_shape_of(detector)
 

@@ -12,8 +12,9 @@ from concurrent.futures import ThreadPoolExecutor
 from itertools import islice
 from typing import TypeVar
 
-# %% ../../nbs/core/prefetch.ipynb #caf299d4
-Item, Result = TypeVar("Item"), TypeVar("Result")
+# %% ../../nbs/core/prefetch.ipynb #5c37fbe6
+Item = TypeVar("Item")
+Result = TypeVar("Result")
 
 
 def prefetched(load: Callable[[Item], Result], items: Iterable[Item], workers: int = 1) -> Iterator[Result]:

@@ -17,8 +17,10 @@ from .errors import InputError
 if TYPE_CHECKING:
     from accelerate import PartialState
 
-# %% ../../nbs/core/processes.ipynb #f8278daf
-Arguments, Item, Result = ParamSpec("Arguments"), TypeVar("Item"), TypeVar("Result")
+# %% ../../nbs/core/processes.ipynb #d03d0d66
+Arguments = ParamSpec("Arguments")
+Item = TypeVar("Item")
+Result = TypeVar("Result")
 
 
 def is_first() -> bool:

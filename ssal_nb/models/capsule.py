@@ -50,7 +50,7 @@ class VideoCapsuleNet(nn.Module):
     "The paper's detector, with the tensor names of its authors' checkpoints. A new one has random weights."
 
     class_loss = staticmethod(spread_loss)
-    clips_at_once = 8
+    clips_at_once, uses_every_parameter = 8, True
 
     def __init__(self, classes: int = 24) -> None:
         super().__init__()

@@ -13,6 +13,7 @@ from typing import Any
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
+from torch.nn.grad import conv2d_weight
 
 from ..ops.checks import widened
 
@@ -75,7 +76,7 @@ class _Products(torch.autograd.Function):
             for_sums.baddbmm_(incoming, _kernel_sums(part))
             for_kernel_sums = _as_image((incoming.mT @ sums).view(len(waves), -1))
             shape = (for_kernel_sums.shape[1], KERNEL**2, 1, 1)
-            out.copy_(nn.grad.conv2d_weight(_as_image(waves), shape, for_kernel_sums).reshape_as(out))
+            out.copy_(conv2d_weight(_as_image(waves), shape, for_kernel_sums).reshape_as(out))
         return for_sums, for_weight
 
 

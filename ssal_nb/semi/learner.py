@@ -9,6 +9,7 @@ __all__ = ['Schedule', 'update_teacher', 'Learner']
 import math
 from copy import deepcopy
 from dataclasses import dataclass
+from functools import reduce
 
 import torch
 from torch import Tensor, distributed, nn
@@ -83,8 +84,9 @@ class Learner:
         self.objective: nn.Module = _Objective(student, method).to(device).train()
         self.shared = processes().num_processes > 1
         if self.shared:
+            certain = getattr(student, "uses_every_parameter", False) and not [*method.parameters()]
             self.objective = nn.parallel.DistributedDataParallel(
-                self.objective, find_unused_parameters=True, gradient_as_bucket_view=True
+                self.objective, find_unused_parameters=not certain, gradient_as_bucket_view=True
             )
         self.optimiser = _optimiser(student, method, schedule)
         self.rates = [group["lr"] for group in self.optimiser.param_groups]
@@ -100,7 +102,7 @@ class Learner:
         for group, rate in zip(self.optimiser.param_groups, self.rates, strict=True):
             group["lr"] = rate * self.schedule.rate(step)
         losses = self.objective(self.teacher, batch, step / self.schedule.steps)
-        self.scaler.scale(sum(losses.values())).backward()
+        self.scaler.scale(reduce(torch.add, losses.values())).backward()
         self.scaler.unscale_(self.optimiser)
         norm = nn.utils.clip_grad_norm_(self.objective.parameters(), self.schedule.clip_norm or math.inf)
         self.scaler.step(self.optimiser)

@@ -12,7 +12,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from ..models.contract import Detection, detect
+from ..models.contract import detect
 from ..ops.attention import consistency, high_pass
 from ..ops.losses import dice, margin_loss, pixel_entropy, spread_loss
 from .methods import MeanTeacher, ViewedBatch

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Step', 'Trained', 'train']
 
-# %% ../../nbs/semi/training.ipynb #046f3cee
+# %% ../../nbs/semi/training.ipynb #fad34515
 import math
 import os
 import time
@@ -13,7 +13,7 @@ from collections.abc import Callable
 from copy import deepcopy
 from pathlib import Path
 from statistics import fmean
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -47,7 +47,7 @@ class Trained(NamedTuple):
     log: list[dict[str, float]]  # for each step: its losses, its `seconds`, and those spent `waiting` for clips
 
 
-def _read_back(rows: list[dict[str, Tensor | float]]) -> list[dict[str, float]]:
+def _read_back(rows: list[dict[str, Any]]) -> list[dict[str, float]]:
     log = [{name: float(value) for name, value in row.items()} for row in rows]
     for row in log:
         if broken := [name for name, value in row.items() if not math.isfinite(value)]:
