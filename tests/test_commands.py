@@ -4,6 +4,7 @@ import json
 import pickle
 
 import pytest
+from filelock import FileLock
 
 import ssal_nb as ssal
 from ssal_nb.formats.demo import demo_folder
@@ -15,7 +16,9 @@ QUICK = ["--encoder", "test_resnet", "--no-pretrained", "--steps", "4", "--size"
 def test_the_demo_learns_without_a_download(command, tmp_path, monkeypatch):
     monkeypatch.setattr("socket.socket.connect", lambda *_: pytest.fail("the demo used the network"))
     run = demo_run_path()
-    status, out, _ = command("demo", "--out", run, "--json")
+    run.mkdir(parents=True, exist_ok=True)
+    with FileLock(run / ".demo.lock"):  # other tests may ask for the demo run meanwhile
+        status, out, _ = command("demo", "--out", run, "--json")
     first, second = json.loads(out)["rounds"]
     assert status == 0 and first["labelled"] < second["labelled"]
     assert second["metrics"]["video_map@0.5"] > max(0.5, first["metrics"]["video_map@0.5"] + 0.1)

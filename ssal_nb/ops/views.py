@@ -54,19 +54,13 @@ class Views:
         geometry |= {"x": either_way(1), "y": either_way(1)}
         amounts = {name: either_way(self.jitter) for name in ("contrast", "brightness", "saturation")}
         amounts |= {"hue": either_way(self.hue), "grey": torch.full((clips,), self.grey), "blur": self.blur * unit()}
-        draws = geometry | {name: amounts[name].where(unit() < p, math.nan) for name, (p, _) in _STRONG_STEPS.items()}
-        return draws | {"blur": self._sigmas(draws["blur"])}
-
-    def _sigmas(self, drawn: Tensor) -> Tensor:
-        "`[B, 2]`: each clip's blur down and across."
-        return drawn[:, None] * 0 + torch.tensor([self.blur, 0]) if self.fixed_blur else drawn[:, None].expand(-1, 2)
+        return geometry | {name: amounts[name].where(unit() < p, math.nan) for name, (p, _) in _STRONG_STEPS.items()}
 
     def typical(self) -> Draws:
         "A fixed draw for `strong` on one clip, with most steps at three quarters of their strength."
         amounts = {"contrast": self.jitter, "brightness": -self.jitter, "saturation": -self.jitter, "hue": self.hue}
         amounts |= {"grey": math.nan, "blur": self.blur}
-        draws = {name: torch.tensor([0.75 * amount]) for name, amount in amounts.items()}
-        return draws | {"blur": self._sigmas(draws["blur"])}
+        return {name: torch.tensor([0.75 * amount]) for name, amount in amounts.items()}
 
     def weak(self, images: Tensor, draws: Draws) -> Tensor:
         "Warp clips `[B, T, 3, H, W]` or masks `[B, T, H, W]`, by the first `B` draws. Outside the frame is 0."
@@ -86,8 +80,13 @@ class Views:
         "Recolour and blur the weak view. Each step runs on just the clips that drew it."
         clips = weak.clone()
         for name, (_, change) in _STRONG_STEPS.items():
-            if len(chosen := draws[name].view(len(clips), -1)[:, 0].isfinite().nonzero()[:, 0]):
-                amounts = draws[name][chosen].repeat_interleave(clips.shape[1], 0).to(clips, non_blocking=True)
+            if len(chosen := draws[name].isfinite().nonzero()[:, 0]):
+                amounts = draws[name][chosen].repeat_interleave(clips.shape[1])
+                if name == "blur":  # a sigma down the frame, and one across
+                    amounts = (torch.tensor([self.blur, 0]) if self.fixed_blur else amounts[:, None]).expand(
+                        len(amounts), 2
+                    )
+                amounts = amounts.to(clips, non_blocking=True)
                 chosen = chosen.to(clips.device, non_blocking=True)
                 clips[chosen] = change(clips[chosen].flatten(0, 1), amounts).unflatten(0, (len(chosen), -1))
         return clips
