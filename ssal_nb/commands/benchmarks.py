@@ -82,7 +82,8 @@ def _rounds(run: "Run") -> Result:
 def _report(run: "Run") -> None:
     results = run.results()
     last = results.iloc[-1]
-    shown = ", ".join(f"{name} {last[name]:.1%}" for name in ("video_map@0.5", "video_hit@0.5", "accuracy"))
+    names = ("video_map@0.5", "video_hit@0.5", "accuracy", "J", "F")
+    shown = ", ".join(f"{name} {last[name]:.1%}" for name in names if name in last)
     if is_first():
         print(f"Round {results.index[-1]}, {last['labelled']:.0f} labels: {shown}", file=sys.stderr)
 

@@ -63,9 +63,10 @@ class Batch(NamedTuple):
     known: Tensor  # [L, T], the frames on which `masks` can be trusted
     classes: Tensor  # [L, K], 1 for each class in view
     loose: Tensor  # [L], whether `masks` holds boxes around outlines
+    given: Tensor | None = None  # uint8 [B, H, W]: in segmentation, the object's mask on each clip's first frame
 
     def to(self, device: torch.device) -> "Batch":
-        return Batch(*(part.to(device, non_blocking=True) for part in self))
+        return Batch(*(part.to(device, non_blocking=True) for part in self if part is not None))
 
 # %% ../../nbs/data/clips.ipynb #93da63da
 TAGGED_SHARE, REDRAWS = 0.25, 100
@@ -113,8 +114,11 @@ class Batches:
         labelled, unlabelled = (-(-count // processes) for count in self.counts)
         slots = range(process, (labelled + unlabelled) * processes, processes)
         rngs = [np.random.default_rng(seed_at(self.seed, step, slot)) for slot in slots]
-        clips, *targets = zip(*(self._drawn(self._labelled, rng) for rng in rngs[:labelled]), strict=True)
-        pixels = np.stack([*clips, *(self._drawn(self._unlabelled, rng) for rng in rngs[labelled:])])
+        return self._batch(rngs[:labelled], rngs[labelled:])
+
+    def _batch(self, labelled: Sequence[np.random.Generator], unlabelled: Sequence[np.random.Generator]) -> Batch:
+        clips, *targets = zip(*(self._drawn(self._labelled, rng) for rng in labelled), strict=True)
+        pixels = np.stack([*clips, *(self._drawn(self._unlabelled, rng) for rng in unlabelled)])
         masks, known, classes, loose = (torch.from_numpy(np.stack(target)) for target in targets)
         return Batch(torch.from_numpy(pixels).movedim(-1, -3), masks, known, classes, loose)
 
@@ -138,14 +142,19 @@ class Batches:
             offsets = rng.choice(max(self.shape.span - 1, len(frames)), len(frames), replace=False)
             uneven = np.minimum(frames[0] + np.sort(offsets), entry.frames - 1).tolist()
             frames = frames[::-1] if draw < self.retime / 2 else uneven
+        x, y = (int(rng.integers(length - self.shape.size + 1)) for length in self.shape.scaled(entry.size))
+        pixels, window = self._square(entry, frames, x, y)
+        return pixels, frames, window
+
+    def _square(self, entry: Entry, frames: list[int], x: int, y: int) -> tuple[np.ndarray, np.ndarray]:
+        "The square at `x, y` of the scaled `frames`, and its box in the video's pixels."
         size, side = self.shape.scaled(entry.size), self.shape.size
-        x, y = (rng.integers(length - side + 1) for length in size)
         try:
             pixels = self.cache.read(Video(entry.file), frames, size)[:, y : y + side, x : x + side]
         except InputError as error:
             self.skipped[entry.id] = str(error)
             raise
-        return pixels, frames, np.array([x, y, x + side, y + side]) * np.tile(entry.size, 2) / np.tile(size, 2)
+        return pixels, np.array([x, y, x + side, y + side]) * np.tile(entry.size, 2) / np.tile(size, 2)
 
     def _unlabelled(self, rng: np.random.Generator) -> np.ndarray:
         entry = self.pool[rng.integers(len(self.pool))]

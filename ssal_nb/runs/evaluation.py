@@ -19,15 +19,22 @@ from ..data.dataset import Dataset
 from ..formats.tubefile import write_tubes
 from ..metrics.report import Metrics, score_tubes
 from ..models.prediction import predict_dataset
+from ..models.seq2seq import is_segmenter
 from .folder import Round, RunFolder
 from .guards import needing_room
+from .segmentation import segment_and_score
 
-# %% ../../nbs/runs/evaluation.ipynb #c23f1308
-def _score(chosen: Round, detector: nn.Module, truth: Dataset, split: str, basis: dict[str, Any]) -> Metrics:
-    videos = Dataset(chosen.classes, truth.videos)
-    found = shared_out(lambda ids: predict_dataset(detector, videos.subset(ids)).labels, list(videos.videos))
-    predictions = replace(truth, labels=found)
-    metrics = score_tubes(truth, predictions)
+# %% ../../nbs/runs/evaluation.ipynb #7ffec4fb
+def _score(
+    folder: RunFolder, chosen: Round, detector: nn.Module, truth: Dataset, split: str, basis: dict[str, Any]
+) -> Metrics:
+    if is_segmenter(detector):
+        predictions, metrics = segment_and_score(folder, detector, truth)
+    else:
+        videos = Dataset(chosen.classes, truth.videos)
+        found = shared_out(lambda ids: predict_dataset(detector, videos.subset(ids)).labels, list(videos.videos))
+        predictions = replace(truth, labels=found)
+        metrics = score_tubes(truth, predictions)
     on_first(write_tubes)(chosen.predictions_file(split), predictions)
     on_first(write_json)(chosen.metrics_file(split), {"metrics": metrics, "videos": len(truth), **basis}, indent=1)
     return metrics
@@ -45,5 +52,5 @@ def evaluate_round(folder: RunFolder, chosen: Round, split: str, detector: Calla
         basis = {"labels": versions, "skipped": sorted(skipped)}
         for other in folder.finished_rounds():
             if other != chosen and (old := other.evaluation(split)) and old | basis != old:
-                _score(other, detector(other.number), truth, split, basis)
-        return _score(chosen, detector(chosen.number), truth, split, basis)
+                _score(folder, other, detector(other.number), truth, split, basis)
+        return _score(folder, chosen, detector(chosen.number), truth, split, basis)

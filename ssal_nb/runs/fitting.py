@@ -19,10 +19,13 @@ from ..core.seeds import seed_at
 from ..data.cache import FrameCache
 from ..data.clips import Batches
 from ..data.dataset import Dataset
+from ..data.segments import ObjectBatches
 from ..models.contract import clip_shape_of
+from ..models.seq2seq import is_segmenter
 from .folder import Round, RunFolder, warn_skipped
 from .guards import sweep
 from .parts import Parts, schedule_for, views_for
+from .segmentation import given_pool
 from .settings import Settings
 from ..semi.checkpoints import load_checkpoint, save_checkpoint
 from ..semi.training import Step, train
@@ -106,8 +109,11 @@ def _fit(
     counts = settings.labelled_clips, settings.unlabelled_clips * getattr(method, "uses_pool", True)
     seed, cache = seed_at(settings.seed, "round", current.number), FrameCache(settings.cache_gb)
     lessons, pool = _lessons(folder, plan, skipped), [videos[key] for key in plan["unlabelled"] if key not in skipped]
-    _warn_of_clashing_keys(lessons)
-    batches = Batches(lessons, pool, clip_shape_of(student), counts, seed, cache, settings.retime)
+    if is_segmenter(student):
+        batches: Batches = ObjectBatches(lessons, given_pool(folder, pool), clip_shape_of(student), counts, seed, cache)
+    else:
+        _warn_of_clashing_keys(lessons)
+        batches = Batches(lessons, pool, clip_shape_of(student), counts, seed, cache, settings.retime)
     schedule = schedule_for(settings, len(batches.pool))
     title = f"Round {current.number}, {len(plan['labelled'])} labels"
     try:

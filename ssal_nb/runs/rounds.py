@@ -14,6 +14,7 @@ from typing import Any
 from ..core.errors import InputError
 from ..data.budgets import budget_count, hold_out
 from ..data.dataset import Dataset, Label
+from ..metrics.regions import check_objects
 from .parts import BALANCED, Parts
 from .run import Run
 from .settings import Settings
@@ -45,7 +46,10 @@ def run_rounds(
     **changes: Any,
 ) -> Run:
     "Select, reveal, train and evaluate, once for each budget."
-    totals = _totals(hold_out(data, Parts().start(settings, changes).validation), budgets)
+    chosen = Parts().start(settings, changes)
+    totals = _totals(divided := hold_out(data, chosen.validation), budgets)
+    if chosen.model == "seq2seq":
+        check_objects(divided.split(divided.evaluation_split))
     run = Run.create(path, data, settings, **changes)
     done = [len(each.plan["labelled"]) for each in run.folder.rounds()]
     if done != totals[: len(done)]:

@@ -17,10 +17,12 @@ from ..core.errors import InputError
 from ..core.processes import on_first
 from ..data.budgets import balanced_order, budget_count
 from ..data.dataset import Dataset, Entry
+from ..models.seq2seq import is_segmenter
 from .folder import RunFolder
 from .guards import locked
 from .parts import BALANCED, Parts
 from .picks import Selection
+from .segmentation import given_pool
 from .settings import Settings
 
 # %% ../../nbs/runs/selection.ipynb #efbc7ee6
@@ -78,9 +80,9 @@ def select_videos(
             selection = Selection(_balanced(folder, pool, count, settings.seed))
         else:
             labelled = labelled.subset(key for key in labelled.videos if key not in skipped)
-            answer = parts.strategy(settings)(
-                detector(), labelled, pool, count, selection_generator(settings.seed, pool)
-            )
+            strategy, network = parts.strategy(settings), detector()
+            offered = given_pool(folder, pool) if is_segmenter(network) else pool
+            answer = strategy(network, labelled, offered, count, selection_generator(settings.seed, pool))
             scores = {key: float(score) for key, score in answer.items()} if isinstance(answer, Mapping) else {}
             selection = Selection(top_picks(answer, pool, count), scores=scores)
         selection = replace(selection, evaluation=_evaluation_videos(folder), request=request)
