@@ -75,17 +75,19 @@ def measure(job, name, precision, repeats):
 
 @torch.no_grad()
 def differences(size):
-    clips = torch.rand(2, 8, 3, *size, generator=torch.Generator().manual_seed(0))
-    plain, ours = (with_random_weights(kind).eval()(clips) for kind in NETWORKS.values())
+    clips = torch.rand(2, 8, 3, *size, generator=torch.Generator().manual_seed(0)).to(processes().device)
+    with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
+        plain, ours = (with_random_weights(kind).to(clips).eval()(clips) for kind in NETWORKS.values())
     return [float((a - b).abs().max()) for a, b in zip(plain[:2], ours[:2], strict=True)]
 
 
 def gradient_difference():
-    networks = [with_random_weights(kind).double() for kind in NETWORKS.values()]
+    like = {"device": processes().device, "dtype": torch.float64}
+    networks = [with_random_weights(kind).to(**like) for kind in NETWORKS.values()]
     for network in networks:
         torch.manual_seed(0)
-        logits, scores, _ = network(torch.rand(1, 8, 3, 224, 224).double())
-        ((logits * torch.randn(logits.shape)).sum() + (scores * torch.randn(scores.shape)).sum()).backward()
+        logits, scores, _ = network(torch.rand(1, 8, 3, 224, 224).to(**like))
+        sum((x * torch.randn(x.shape).to(**like)).sum() for x in (logits, scores)).backward()
     pairs = zip(networks[0].named_parameters(), networks[1].parameters(), strict=True)
     return max((float((a.grad - b.grad).norm() / a.grad.norm()), name) for (name, a), b in pairs)
 

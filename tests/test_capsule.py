@@ -7,6 +7,7 @@ import pytest
 import torch
 from plain_capsule_net import random_checkpoint
 from plain_detector import PlainDetector, with_random_weights
+from torch.optim.swa_utils import update_bn
 
 import ssal_nb as ssal
 from ssal_nb.data.cache import FrameCache
@@ -69,6 +70,8 @@ def test_mixed_precision_stays_near_float32():
     mixed = detect(network, clips(1, 72, 72), hints)
     assert 0 < (mixed.mask_logits - exact.mask_logits).norm() < 0.1 * exact.mask_logits.norm()
     torch.testing.assert_close(mixed.class_scores, exact.class_scores, rtol=0, atol=0.05)
+    with pytest.raises(ssal.InputError, match="train it in float32"):
+        detect(network.train(), clips(2, 72, 72))
 
 
 def test_i3d_weights_fill_the_encoder_and_mismatches_are_named(tmp_path, caplog):
@@ -121,8 +124,15 @@ def test_it_trains_selects_and_predicts_in_a_run(small, tmp_path, caplog, choice
     with caplog.at_level(logging.WARNING):
         run.train()
     assert "starts from scratch" in caplog.text and run.losses()["consistency"].gt(0).all()
-    assert len(set(run.select(1).scores.values())) == 2
+    scores = run.select(1).scores
+    assert len(set(scores.values())) == 2
     if "model" in choice:
+        run.drop(run.pending)
+        assert run.select(1, precision="bfloat16").scores != scores
+        with pytest.raises(ssal.InputError, match="size belongs to the trained detector"):
+            run.select(1, size=80)
+        opened = ssal.VideoCapsuleNet.from_checkpoint(run.round().weights)
+        torch.testing.assert_close(opened.state_dict(), run.detector().state_dict(), rtol=0, atol=0)
         entry = run.pool[0]
         assert all(tube.end <= entry.frames for tube in run.predict(entry.file))
         for explorer in (ssal.explore.fft(run), ssal.explore.noise(run), ssal.explore.uncertainty(run)):
@@ -140,8 +150,9 @@ def test_it_overfits_a_few_real_clips(jhmdb):
     learner = Learner(network, Supervised(1), Schedule(24, 1e-3), torch.device("cpu"))
     for step in range(24):
         learner.step(batch, step)
-    with torch.no_grad():  # batch norm's slow averages lag so short a training
-        logits, scores, _ = network(batch.weak)
+    update_bn([batch.weak], network)  # its slow averages lag so short a training
+    with torch.no_grad():
+        logits, scores, _ = network.eval()(batch.weak)
     found, truth = logits > 0, batch.masks > 0.5
     assert (found & truth).sum() / (found | truth).sum() > 0.6
     assert scores.argmax(1).tolist() == batch.classes.argmax(1).tolist()

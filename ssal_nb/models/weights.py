@@ -5,7 +5,8 @@
 # %% auto #0
 __all__ = ['read_weights', 'Match', 'load_matching']
 
-# %% ../../nbs/models/weights.ipynb #dd5e1c9a
+# %% ../../nbs/models/weights.ipynb #4ed362f9
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
@@ -23,12 +24,14 @@ def read_weights(path: str | Path) -> dict[str, Tensor]:
     try:
         saved = torch.load(Path(path).expanduser(), map_location="cpu", weights_only=True)
     except Exception as error:  # a damaged pickle can fail in any way
-        raise InputError(f"{path} is damaged, or holds more than tensors; save the model's state_dict().") from error
+        advice = "expected a state_dict() from torch.save, or a name that ends in .safetensors"
+        raise InputError(f"{path} is damaged, or holds more than tensors: {advice}.") from error
     if isinstance(saved, Mapping):
         saved = saved.get("state_dict", saved)
     if not isinstance(saved, Mapping) or not all(isinstance(value, Tensor) for value in saved.values()):
         raise InputError(f"{path} does not map names to tensors; save the model's state_dict().")
-    return {str(name).removeprefix("module."): value for name, value in saved.items()}
+    named = {re.sub(r"^(module\.|student/|detector/)", "", str(name)): value for name, value in saved.items()}
+    return {name: value for name, value in named.items() if not name.startswith("teacher/")}
 
 
 class Match(NamedTuple):

@@ -114,7 +114,16 @@ class Run(Labelling):
         settings, parts = self._changed(changes)
         if settings.strategy == "noise_aug" and "strategy" not in changes and not self.rounds:
             settings = replace(settings, strategy="diverse")  # there is no detector to ask
-        detector = self.detector if self.rounds else lambda: None
+        for name in sorted(changes.keys() & {"frames", "stride", "size"}) if self.rounds else ():
+            if getattr(settings, name) != getattr(self.round().settings, name):
+                raise InputError(f"The setting {name} belongs to the trained detector; change it when you train.")
+
+        def detector() -> nn.Module | None:
+            trained: Any = self.detector() if self.rounds else None
+            if trained is not None and "precision" in changes:
+                trained.precision = settings.precision
+            return trained
+
         selection = select_videos(self.folder, budget, settings, parts, detector, more or self._has_selected)
         self._has_selected, videos = True, self.data.videos
         return Picks([videos[key] for key in selection.batch], selection.scores)
