@@ -5,8 +5,9 @@
 # %% auto #0
 __all__ = ['main']
 
-# %% ../nbs/cli.ipynb #deb1c54a
+# %% ../nbs/cli.ipynb #05548e26
 import json
+import os
 import sys
 from argparse import ArgumentParser
 from collections.abc import Sequence
@@ -46,5 +47,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         print("ssal: Interrupted. Repeat the command to go on.", file=sys.stderr)
         return 130
     if is_first():
-        print(json.dumps(facts) if args.json else text)
+        try:
+            print(json.dumps(facts) if args.json else text, flush=True)
+        except BrokenPipeError:  # as after `| head`; Python would flush once more on leaving
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     return 0

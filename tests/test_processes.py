@@ -24,12 +24,18 @@ import json, os, sys
 import torch
 import ssal_nb as ssal
 from ssal_nb.active.strategies import NoiseAug
+from ssal_nb.data.cache import FrameCache
+from ssal_nb.data.clips import Batches
+from ssal_nb.ops.views import Views
+from ssal_nb.runs.parts import Parts
+from ssal_nb.semi.learner import Schedule
 from ssal_nb.semi.methods import MeanTeacher
+from ssal_nb.semi.training import train
 
 rank, seen = os.environ["RANK"], {"written": [], "scored": []}
 sys.addaudithook(lambda event, args: event == "os.rename" and seen["written"].append(str(args[1])))
 predict = NoiseAug._predict
-NoiseAug._predict = lambda self, model, key, clips: seen["scored"].append(key) or predict(self, model, key, clips)
+NoiseAug._predict = lambda self, model, e, clips: seen["scored"].append(e.id) or predict(self, model, e, clips)
 
 class Learning(MeanTeacher):
     def __init__(self):
@@ -54,12 +60,20 @@ except KeyboardInterrupt:
     run.train(watch)
 picks = run.select(3)
 seen |= {"picks": picks, "scores": picks.scores, "metrics": run.evaluate(), "method": None}
+NoiseAug._predict = predict
+seen["dropout"] = Parts().strategy(run.settings.changed(strategy="mc_entropy"))(run.detector(), None, run.pool, 1, None)
+for name in "consistency pseudo_label mixmatch class_consistency variance_gradient stable_mean_teacher".split():
+    student, method = run.detector(), Parts().method(run.settings.changed(method=name))
+    batches = Batches(run.labelled, run.pool, student.clip_shape, (2, 2), 0, FrameCache())
+    train(student, method, batches, Views(crop=40), Schedule(2))
+    torch.save([student.state_dict(), method.state_dict()], f"{name}-{rank}.rival")
 try:
     ssal.Run.create("videos", ssal.open_dataset("videos"))
 except ssal.InputError as error:
     seen["refusal"] = str(error)
 json.dump(seen, open(f"seen-{rank}.json", "w"))
 """
+ELSEWHERE = ("paper", "released", "supervised", "variance", "gradient")  # their code runs in another case
 LOOPBACK = {"CUDA_VISIBLE_DEVICES": "", "OMP_NUM_THREADS": "1", "GLOO_SOCKET_IFNAME": "lo"}
 linux = pytest.mark.skipif(sys.platform != "linux", reason="names Linux's loopback interface")
 
@@ -89,12 +103,17 @@ def test_two_processes_agree_share_the_pool_and_have_one_writer(small_folder, qu
     torch.testing.assert_close(*weights, rtol=0, atol=0)
     assert weights[0][2]["gain"] != 1 and first["pixels"] != second["pixels"]
     assert all(first[name] == second[name] for name in ("picks", "scores", "metrics", "refusal"))
+    rivals = [[torch.load(file) for file in sorted(tmp_path.glob(f"*-{rank}.rival"))] for rank in (0, 1)]
+    assert len(rivals[0]) == 6
+    torch.testing.assert_close(*rivals, rtol=0, atol=0)
     in_run = [[path for path in seen["written"] if "run/" in path] for seen in (first, second)]
     assert in_run[0] and not in_run[1]
 
     run = ssal.Run.open(tmp_path / "run")
     torch.testing.assert_close(run.detector().state_dict(), weights[1][0], rtol=0, atol=0)
     assert run.losses()["step"].tolist() == [1, 2, 3, 4, 5] and run.pending == first["picks"]
+    dropout = Parts().strategy(run.settings.changed(strategy="mc_entropy"))(run.detector(), None, run.pool, 1, None)
+    assert first["dropout"] == second["dropout"] == pytest.approx(dropout, rel=1e-5)
     run.drop(first["picks"])
     assert sorted(first["scored"] + second["scored"]) == [entry.id for entry in run.pool] and second["scored"]
     alone = Parts().strategy(run.settings)(run.detector(), run.labelled, run.pool, 3, None)
@@ -140,12 +159,15 @@ class Uploads(TorchFunctionMode):
 
 
 @pytest.mark.parametrize(
-    ("model", "method"), [("light", "mean_teacher"), ("capsule", "paper"), ("capsule", "released")]
+    ("model", "method"),
+    [("capsule", "paper"), ("capsule", "released"), *(("light", name) for name in METHODS if name not in ELSEWHERE)],
 )
 def test_a_step_never_waits_for_the_device(model, method, monkeypatch):
     monkeypatch.setattr(sys.modules["torch.optim.adam"], "_device_dtype_check_for_fused", lambda parameter: None)
     monkeypatch.setattr(torch, "autocast", lambda *args, **kwargs: nullcontext())  # neither knows meta
     settings = ssal.Settings(pretrained=False, size=72, crop=72, attention="released").changed(model=model)
+    if model == "light" and method != "mean_teacher":  # the default encoder is checked once
+        settings = settings.changed(encoder="test_resnet")
     with torch.device("meta"):
         student = Parts().model(settings, classes=3, download=False)
     learner = Learner(student, METHODS[method](settings), Schedule(10), torch.device("meta"))

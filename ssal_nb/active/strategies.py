@@ -8,6 +8,7 @@ __all__ = ['Strategy', 'selection_generator', 'random_picks', 'top_picks', 'spre
 # %% ../../nbs/active/strategies.ipynb #92e6e755
 import math
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -23,6 +24,7 @@ from ..core.seeds import seed_at
 from ..data.cache import FrameCache
 from ..data.clips import ClipShape, as_clips
 from ..data.dataset import Dataset, Entry
+from ..data.segments import object_clips, object_hints
 from ..data.video import Video
 from ..models.contract import clip_shape_of, detect, device_of
 from ..ops.checks import evaluating
@@ -84,27 +86,40 @@ class NoiseAug:
 
     def _read(self, shape: ClipShape, entry: Entry, clips: Sequence[Sequence[int]] | None = None) -> np.ndarray:
         "uint8 `[clips, T, H, W, 3]`."
-        frames = np.array(clips or spread_clips(entry.frames, shape, self.clips))
+        followed = object_clips(entry, shape, self.clips)  # never cropped, since an object may be anywhere
+        frames = np.array(clips or followed or spread_clips(entry.frames, shape, self.clips))
         width, height = size = shape.scaled(entry.size)
         pixels = self.cache.peek(Video(entry.file), frames.ravel().tolist(), size).reshape(*frames.shape, height, -1, 3)
-        if side := min(self.crop or 0, *size):
+        if not followed and (side := min(self.crop or 0, *size)):
             return pixels[:, :, (height - side) // 2 :, (width - side) // 2 :][:, :, :side, :side]
         return pixels
 
-    def _predict(self, detector: nn.Module, key: str, pixels: np.ndarray) -> Tensor:
+    def _vary(self, clips: Tensor, generator: torch.Generator) -> Tensor:
+        "`[variants, 1, T, 3, H, W]`, from one clip."
+        return noise_aug(clips, self.level, self.variants, self.kind, generator)
+
+    def _mode(self, detector: nn.Module, generator: torch.Generator) -> AbstractContextManager[None]:
+        "The state of the detector while it sees one clip's variants."
+        return evaluating(detector)
+
+    def _measure(self, probs: Tensor) -> Tensor:
+        "One video's score."
+        return choose(SCORES, self.score, "score")(probs, self.window)
+
+    def _predict(self, detector: nn.Module, entry: Entry, pixels: np.ndarray) -> Tensor:
         probs, together = [], math.gcd(self.variants, getattr(detector, "clips_at_once", 4))
         for number, clip in enumerate(pixels):
-            generator = torch.Generator().manual_seed(seed_at(self.seed, key, number))
-            noisy = noise_aug(
-                as_clips(clip)[None].to(device_of(detector)), self.level, self.variants, self.kind, generator
-            )
-            with evaluating(detector):
-                probs.append(torch.cat([detect(detector, part).mask_logits for part in noisy[:, 0].split(together)]))
+            generator = torch.Generator().manual_seed(seed_at(self.seed, entry.id, number))
+            noisy = self._vary(as_clips(clip)[None].to(device_of(detector)), generator)
+            parts = noisy[:, 0].split(together)
+            hints = object_hints(entry, number, parts[0])
+            with self._mode(detector, generator):
+                probs.append(torch.cat([detect(detector, part, hints).mask_logits for part in parts]))
         return torch.stack(probs, 1).sigmoid()
 
     def predict(self, detector: nn.Module, entry: Entry, clips: Sequence[Sequence[int]] | None = None) -> Tensor:
         "Probabilities `[variants, clips, T, H, W]` under noise, for `clips` of frames or else the scored ones."
-        return self._predict(detector, entry.id, self._read(clip_shape_of(detector), entry, clips))
+        return self._predict(detector, entry, self._read(clip_shape_of(detector), entry, clips))
 
     def __call__(
         self,
@@ -115,13 +130,14 @@ class NoiseAug:
         generator: np.random.Generator,
     ) -> dict[str, float]:
         if detector is None:
-            raise InputError('NoiseAug needs a trained detector; pick the first videos with strategy="diverse".')
+            name = type(self).__name__
+            raise InputError(f'{name} needs a trained detector; pick the first videos with strategy="diverse".')
         keep_freed_memory()
-        measure, shape = choose(SCORES, self.score, "score"), clip_shape_of(detector)
+        shape = clip_shape_of(detector)
 
         def score(entries: Sequence[Entry]) -> dict[str, float]:
-            videos = prefetched(lambda entry: (entry.id, self._read(shape, entry)), entries, workers=2)
+            videos = prefetched(lambda entry: (entry, self._read(shape, entry)), entries, workers=2)
             videos = progress(videos, "Scoring the pool", total=len(entries))
-            return {key: float(measure(self._predict(detector, key, pixels), self.window)) for key, pixels in videos}
+            return {entry.id: float(self._measure(self._predict(detector, entry, pixels))) for entry, pixels in videos}
 
         return shared_out(score, pool)

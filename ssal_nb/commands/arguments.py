@@ -7,7 +7,7 @@ __all__ = ['Result', 'Command', 'add_command', 'add_settings', 'changes_in']
 
 # %% ../../nbs/commands/arguments.ipynb #af2fcf84
 from argparse import SUPPRESS, ArgumentParser, BooleanOptionalAction, Namespace
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import fields
 from typing import Any
 
@@ -19,12 +19,16 @@ Result = tuple[dict[str, Any], str]
 Command = Callable[[Namespace], Result]
 
 
-def add_command(commands: Any, function: Command, *, data: str = "", run: bool = False) -> ArgumentParser:
+def add_command(
+    commands: Any, function: Command, *, data: str = "", run: bool = False, names: Collection[str] = ()
+) -> ArgumentParser:
     "The parser of a command that is named after `function`, and described by its docstring. `data` is help for a path."
     name, summary = function.__name__[1:], function.__doc__
     sub = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
     sub.set_defaults(function=function)
     sub.add_argument("--json", action="store_true", help="print one JSON object")
+    if names:
+        sub.add_argument("name", choices=names, metavar="name", help=", ".join(names))
     if data:
         sub.add_argument("data", help=data)
         sub.add_argument("--split", type=int, default=1, help="the benchmark's split (default: 1)")
@@ -33,13 +37,14 @@ def add_command(commands: Any, function: Command, *, data: str = "", run: bool =
     return sub
 
 # %% ../../nbs/commands/arguments.ipynb #9bfd6ca6
-def add_settings(parser: ArgumentParser, of_run: bool = False) -> None:
-    "Flags for the settings. With `of_run`, they change an existing run's for one command."
-    group = parser.add_argument_group("settings, for this command only (default: the run's)" if of_run else "settings")
+def add_settings(parser: ArgumentParser, title: str = "", of_run: bool = False) -> None:
+    "Flags for the settings. With `of_run` they change a run's for one command; a `title` names any other defaults."
+    title = "settings, for this command only (default: the run's)" if of_run else title
+    group = parser.add_argument_group(title or "settings")
     group.add_argument("--preset", choices=PRESETS, default=SUPPRESS, help="a published recipe, which flags override")
     for option in fields(Settings):
         kind: dict[str, Any] = {"action": BooleanOptionalAction} if option.type is bool else {"type": option.type}
-        meaning = option.metadata["meaning"] + f" (default: {option.default})" * (not of_run)
+        meaning = option.metadata["meaning"] + f" (default: {option.default})" * (not title)
         group.add_argument(f"--{option.name.replace('_', '-')}", default=SUPPRESS, help=meaning, **kind)
 
 

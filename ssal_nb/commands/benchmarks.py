@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any
 from .arguments import Result, add_command, add_settings, changes_in
 from ..core.errors import InputError
 from ..core.processes import is_first
+from ..runs.tables import JHMDB, RECIPES, UCF, YOUTUBE
 
 if TYPE_CHECKING:
     from ssal_nb.runs.run import Run
@@ -98,6 +99,30 @@ def _loop(args: Namespace) -> Result:
     return _rounds(run_rounds(args.out, data, args.budgets.split(","), report=_report, **changes_in(args)))
 
 
+def _reproduce(args: Namespace) -> Result:
+    "run one table or figure of the paper, over seeds"
+    from ssal_nb.formats.layouts import open_dataset
+
+    data, changes = open_dataset(args.data, args.split), changes_in(args)
+    from ssal_nb.runs.reproduction import Reproduction
+
+    strategies = changes.pop("strategy").split(",") if "strategy" in changes else ()
+    budgets = args.budgets.split(",") if args.budgets else ()
+    plan = Reproduction(args.name, data, args.out, args.seeds, args.row, strategies, args.benchmark, budgets, **changes)
+    facts = {"title": plan.title, "benchmark": plan.benchmark, "notes": plan.notes}
+    if args.dry_run:
+        runs = plan.listing()
+        lines = [
+            f"{'done' if x['finished'] else 'to do':5}  {Path(x['path']).name}  {', '.join(x['rows'])}" for x in runs
+        ]
+        total = f"{sum(not x['finished'] for x in runs)} of {len(runs)} rounds to train, in {plan.out / 'runs'}"
+        return facts | {"runs": runs}, "\n".join([plan.title, *plan.notes, "", *lines, "", total])
+    findings = plan.run(_report)
+    page, sheet = map(str, findings.files)
+    table = findings.table.astype(object).where(findings.table.notna(), None).to_dict("records")
+    return facts | {"table": table, "figure": page, "csv": sheet}, f"{findings!r}\n\nOpen {page} and {sheet}"
+
+
 def _demo(args: Namespace) -> Result:
     "run the whole loop on generated videos, with no download"
     from ssal_nb.runs.demo import DEMO_SETTINGS, run_demo
@@ -120,6 +145,18 @@ def add_benchmarks(commands: Any) -> None:
     loop.add_argument("--out", required=True, help="the run folder; the same command resumes it")
     loop.add_argument("--budgets", default="10%,20%,30%", help="each round's total labels (default: %(default)s)")
     add_settings(loop)
+
+    def seeds(text: str) -> list[int]:
+        return [int(seed) for seed in text.split(",")]
+
+    reproduce = add_command(commands, _reproduce, data="the data set's folder", names=RECIPES)
+    reproduce.add_argument("--out", default="runs/reproduce", help="recipes share its runs (default: %(default)s)")
+    reproduce.add_argument("--seeds", type=seeds, default=[0, 1, 2], help="default: 0,1,2; or one, with --seed")
+    reproduce.add_argument("--row", action="append", default=[], help="run only this row; may be repeated")
+    reproduce.add_argument("--benchmark", choices=[JHMDB, UCF, YOUTUBE], help="default: told from the class names")
+    reproduce.add_argument("--budgets", help="each round's total labels (default: the paper's)")
+    reproduce.add_argument("--dry-run", action="store_true", help="list the runs, and train nothing")
+    add_settings(reproduce, "settings (default: the paper's); --strategy adds a row, and --model light suits a CPU")
 
     convert = add_command(commands, _convert, data="the data set's folder, or one annotation file")
     convert.add_argument("out", help="the tube file to write")

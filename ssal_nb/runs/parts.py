@@ -19,6 +19,7 @@ import torch
 from torch import nn
 
 from ..active.diverse import Diverse
+from ..active.rivals import DiverseNoiseAug, DropoutEntropy, DropoutUncertainty, ViewAug
 from ..active.strategies import NoiseAug, Strategy, random_picks
 from ..core.errors import InputError, choose
 from ..core.processes import is_first
@@ -27,19 +28,33 @@ from ..data.clips import ClipShape
 from ..models.capsule import FROM_SCRATCH, VideoCapsuleNet, check_clip_size
 from ..models.contract import PRECISIONS
 from ..models.light import LightDetector, check_encoder
-from ..ops.attention import FILTERS
+from ..models.seq2seq import Seq2Seq, SmallSeq2Seq
+from ..ops.attention import FILTERED, FILTERS
 from ..ops.noise import NOISES, SCORES
 from ..ops.views import Views
 from .settings import Settings
+from ..semi.baselines import ClassConsistency, Consistency, MixMatch, MotionConsistency, PseudoLabel
 from ..semi.learner import Schedule
 from ..semi.methods import MeanTeacher, Supervised
 from ..semi.recipes import PaperMethod, ReleasedMethod
+from ..semi.stable import StableMeanTeacher
 
 # %% ../../nbs/runs/parts.ipynb #871f6adf
 def _light(settings: Settings, classes: int, download: bool) -> nn.Module:
     if settings.pretrained:
         return LightDetector(classes, settings.encoder, pretrained=download, frozen=settings.frozen)
     return LightDetector(classes, settings.encoder, pretrained=False, frozen=0, encoder_rate=1)
+
+
+def _seq2seq(settings: Settings, classes: int, download: bool) -> nn.Module:
+    if settings.encoder.startswith("vgg"):
+        segmenter: Any = Seq2Seq(settings.encoder, settings.pretrained and download)
+    elif settings.pretrained:
+        segmenter = SmallSeq2Seq(settings.encoder, download, settings.frozen)
+    else:
+        segmenter = SmallSeq2Seq(settings.encoder, pretrained=False, frozen=0, encoder_rate=1)
+    segmenter.clip_shape = ClipShape(settings.frames, settings.stride, settings.size, multiple=32)
+    return segmenter
 
 
 def _capsule(settings: Settings, classes: int, download: bool) -> nn.Module:
@@ -52,9 +67,18 @@ def _capsule(settings: Settings, classes: int, download: bool) -> nn.Module:
     return detector
 
 
-def _mean_teacher(settings: Settings, variant: type[MeanTeacher] = MeanTeacher) -> Any:
-    kind = None if settings.attention == "none" else settings.attention
-    return variant(settings.class_weight, settings.consistency_weight, settings.radius, kind, settings.window)
+def _mean_teacher(s: Settings, variant: type[MeanTeacher] = MeanTeacher) -> Any:
+    kind = None if s.attention == "none" else s.attention
+    return variant(s.class_weight, s.consistency_weight, s.radius, kind, s.window, s.filtered)
+
+
+def _supervised_by(settings: Settings, method: Supervised) -> nn.Module:
+    method.supervision = settings.supervision
+    return method
+
+
+def _baseline(kind: Callable[..., Supervised], **options: float) -> Callable[[Settings], nn.Module]:
+    return lambda s: _supervised_by(s, kind(s.class_weight, s.baseline_weight, **options))
 
 
 def _released(settings: Settings) -> nn.Module:
@@ -63,23 +87,39 @@ def _released(settings: Settings) -> nn.Module:
     return method
 
 
-def noise_aug_for(s: Settings) -> NoiseAug:
-    "The NoiseAug strategy that the settings describe."
+def _diverse(settings: Settings) -> Diverse:
+    return Diverse(settings.encoder, settings.pretrained, FrameCache(settings.cache_gb))
+
+
+def noise_aug_for(s: Settings, kind: type[NoiseAug] = NoiseAug, **options: Any) -> NoiseAug:
+    "The NoiseAug strategy that the settings describe, or another `kind` of it."
     cache, crop = FrameCache(s.cache_gb), s.crop if s.score_crop else None
-    return NoiseAug(s.level, s.variants, s.noise, s.score, s.window, s.scored_clips, s.seed, cache, crop)
+    return kind(s.level, s.variants, s.noise, s.score, s.window, s.scored_clips, s.seed, cache, crop, **options)
 
 
-MODELS = {"light": _light, "capsule": _capsule}
+MODELS = {"light": _light, "capsule": _capsule, "seq2seq": _seq2seq}
 METHODS: dict[str, Callable[[Settings], nn.Module]] = {
-    "mean_teacher": _mean_teacher,
-    "supervised": lambda settings: Supervised(settings.class_weight),
+    "mean_teacher": lambda s: _supervised_by(s, _mean_teacher(s)),
+    "supervised": lambda s: _supervised_by(s, Supervised(s.class_weight)),
     "paper": lambda settings: _mean_teacher(settings, PaperMethod),
     "released": _released,
+    "consistency": lambda s: _supervised_by(s, Consistency(s.class_weight, s.consistency_weight, s.window)),
+    "pseudo_label": _baseline(PseudoLabel),
+    "mixmatch": _baseline(MixMatch),
+    "class_consistency": _baseline(ClassConsistency),
+    "variance": _baseline(MotionConsistency, variance=1),
+    "gradient": _baseline(MotionConsistency, variance=0),
+    "variance_gradient": _baseline(MotionConsistency),
+    "stable_mean_teacher": _baseline(StableMeanTeacher),
 }
 STRATEGIES: dict[str, Callable[[Settings], Strategy]] = {
     "noise_aug": noise_aug_for,
-    "diverse": lambda settings: Diverse(settings.encoder, settings.pretrained, FrameCache(settings.cache_gb)),
+    "diverse": _diverse,
+    "diverse_noise_aug": lambda settings: DiverseNoiseAug(noise_aug_for(settings), _diverse(settings)),
     "random": lambda _: random_picks,
+    "mc_uncertainty": lambda settings: noise_aug_for(settings, DropoutUncertainty),
+    "mc_entropy": lambda settings: noise_aug_for(settings, DropoutEntropy),
+    "views": lambda settings: noise_aug_for(settings, ViewAug, views=views_for(settings)),
 }
 BALANCED = "balanced"  # a benchmark's first draw: not a strategy, since it reads hidden classes
 
@@ -121,12 +161,16 @@ class Parts:
             if ":" not in getattr(settings, role):
                 choose(names, getattr(settings, role), role)
         choose({**FILTERS, "none": None}, settings.attention, "attention")
+        choose(FILTERED, settings.filtered, "filtered")
+        choose(dict.fromkeys(["default", "paper"]), settings.supervision, "supervision")
         check_encoder(settings.encoder)
         choose(NOISES, settings.noise, "noise")
         choose(SCORES, settings.score, "score")
         choose(PRECISIONS, settings.precision, "precision")
         choose(dict.fromkeys(["cosine", "constant"]), settings.schedule, "schedule")
         choose(dict.fromkeys(["last", "best"]), settings.keep, "keep")
+        if settings.model == "seq2seq" and (settings.frames < 2 or settings.size % 32 or settings.crop % 32):
+            raise InputError("The model seq2seq needs at least 2 frames, and a size and crop that are multiples of 32.")
         if settings.model == "capsule":
             check_clip_size(settings.frames, settings.size, settings.crop)
         elif settings.weights:

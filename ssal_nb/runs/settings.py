@@ -15,7 +15,14 @@ from typing import Any
 from ..core.errors import InputError, choose
 from .presets import CAPSULE, PRESETS
 
-# %% ../../nbs/runs/settings.ipynb #28872e33
+# %% ../../nbs/runs/settings.ipynb #987d0847
+_METHODS = (
+    "mean_teacher, supervised, paper, released, consistency, pseudo_label, mixmatch, class_consistency, variance, "
+    "gradient, variance_gradient, stable_mean_teacher"
+)
+_STRATEGIES = "noise_aug, diverse, diverse_noise_aug, random, mc_uncertainty, mc_entropy, views, balanced"
+
+
 def _option(default: Any, meaning: str, low: float = 0, high: float = math.inf, alters_results: bool = True) -> Any:
     return field(default=default, compare=alters_results, metadata={"meaning": meaning, "range": (low, high)})
 
@@ -28,10 +35,10 @@ class Settings:
     validation: float = _option(0.0, "share of the training videos to evaluate on, in place of the test videos", 0, 0.9)
     evaluation_videos: int = _option(30, "your own videos to set aside, if none are yet; at most a fifth of them")
 
-    model: str = _option("light", "the detector: light, capsule, or module:name")
+    model: str = _option("light", "the detector: light, capsule, seq2seq (segmentation), or module:name")
     weights: str = _option("", "a file for the capsule network to start from: I3D weights, or the authors' checkpoint")
     precision: str = _option("auto", "the detector's arithmetic: auto (mixed on CUDA), float32, bfloat16 or float16")
-    encoder: str = _option("mobilenetv3_large_100.ra_in1k", "the light detector's timm encoder")
+    encoder: str = _option("mobilenetv3_large_100.ra_in1k", "the timm encoder of light and seq2seq")
     pretrained: bool = _option(True, "start the encoder from downloaded ImageNet weights")
     frozen: int = _option(8, "a pretrained encoder stays as it is down to this stride", 0, 32)
     frames: int = _option(3, "frames in a clip", 1)
@@ -49,7 +56,8 @@ class Settings:
     blur: float = _option(2.0, "the strong view's largest blur sigma")
     fixed_blur: bool = _option(False, "blur by exactly that sigma, and down the frame only")
 
-    method: str = _option("mean_teacher", "how to train: mean_teacher, supervised, paper, released, or module:name")
+    method: str = _option("mean_teacher", f"how to train: {_METHODS}, or module:name")
+    supervision: str = _option("default", "the losses on labels: default or paper; paper and released keep their own")
     steps: int = _option(1200, "training steps in a round", 1)
     epochs: int = _option(0, "if not 0, passes over the unlabelled videos in a round, in place of steps")
     labelled_clips: int = _option(8, "labelled clips in a batch", 1)
@@ -62,15 +70,17 @@ class Settings:
     warm_start: bool = _option(True, "start each round from the last round's weights")
     class_weight: float = _option(0.3, "the weight of the class loss")
     consistency_weight: float = _option(5.0, "the final weight of the consistency loss")
+    baseline_weight: float = _option(1.0, "a factor on the own weights of pseudo_label and the methods listed after it")
     ema: float = _option(0.99, "the share of its weights that the teacher keeps at each step", 0, 1)
     attention: str = _option("edges", "the FFT filter: edges, released or none")
+    filtered: str = _option("both", "whose mask the FFT filter reads: both, teacher or student")
     radius: float = _option(4.0, "the FFT filter's cut-off, in cycles per frame", 0.01)
     window: int = _option(3, "frames in the temporal mean; odd", 1)
 
-    strategy: str = _option("noise_aug", "how to pick: noise_aug, diverse, random, balanced, or module:name")
+    strategy: str = _option("noise_aug", f"how to pick: {_STRATEGIES}, or module:name")
     noise: str = _option("uniform", "NoiseAug's noise: uniform, gaussian or paper")
     level: float = _option(0.05, "the strength of the noise")
-    variants: int = _option(8, "noisy copies of each clip", 2)
+    variants: int = _option(8, "noisy copies of each clip, or passes with dropout", 2)
     score: str = _option("overlap", "NoiseAug's score: overlap, released or paper")
     scored_clips: int = _option(2, "the most clips that are scored in one video; 0 for one after another")
     score_crop: bool = _option(False, "score only the central crop of each frame")

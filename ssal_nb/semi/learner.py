@@ -113,7 +113,8 @@ class Learner:
         if self.shared:
             buffers = [x for part in self.parts.values() if isinstance(part, nn.Module) for x in part.buffers()]
             _average_among_processes([*losses.values(), *(x for x in buffers if x.is_floating_point())])
-        if self.teacher is not None:
-            age = step if getattr(self.method, "teacher_forgets_start", True) else math.inf
-            update_teacher(self.teacher, self.student, age, self.schedule.ema)
+        age = step if getattr(self.method, "teacher_forgets_start", True) else math.inf
+        for average, source in [(self.teacher, self.student), *getattr(self.method, "averages", ())]:
+            if average is not None:
+                update_teacher(average, source, age, self.schedule.ema)
         return losses, norm.nan_to_num(0, 0) if self.scaler.is_enabled() else norm
