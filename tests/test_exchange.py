@@ -6,6 +6,7 @@ import re
 import zipfile
 from dataclasses import replace
 from fractions import Fraction
+from pathlib import Path
 from xml.etree import ElementTree
 
 import av
@@ -26,7 +27,9 @@ from ssal_nb.formats.tasks import Assignment, copy_size, task_name, thinned
 
 TOOLS = ["cvat", "label_studio"]
 CLIP = Entry("pool/clip", 30, (200, 100))
-DIVE = Tube("dive", 2, [[10, 10, 30, 40], [16, 10, 36, 40]], frames=[2, 5])
+DIVE = Tube("dive", 2, [[10, 10, 30, 40], [16, 10, 36, 40]], frames=[2, 5], score=0.9)
+
+DRAWN = Tube("dive", 2, DIVE.boxes, frames=DIVE.frames)
 
 
 def run_of(*entries, classes=("dive",)):
@@ -62,10 +65,10 @@ def picks(tmp_path):
 def load(tmp_path):
     "Import some text as XML, or anything else as JSON."
 
-    def loaded(content, *entries, name="annotations"):
+    def loaded(content, *entries, name="annotations", present=None):
         path = tmp_path / (name + (".xml" if isinstance(content, str) else ".json"))
         path.write_text(content if isinstance(content, str) else json.dumps(content), encoding="utf-8")
-        return import_tasks(path, run_of(*entries or [CLIP]))
+        return import_tasks(path, replace(run_of(*entries or [CLIP]), labels={CLIP.id: present} if present else {}))
 
     return loaded
 
@@ -150,15 +153,15 @@ def submit(home, status):
         path.write_text(json.dumps(tasks))
 
 
-def worked_on(tool, tubes, status=None, edit=None):
+def worked_on(tool, tubes, status=None, edit=None, annotated=None):
     "What comes back for `CLIP`, whose proposals were `tubes`, once a person has moved or deleted the first."
-    video = Assignment(CLIP, 25, Label(tubes))
+    video = Assignment(CLIP, 25, Label(tubes, annotated=annotated))
     if tool == "cvat":
         _, text = cvat_files([video], ["dive"]).values()
         text = text.replace("not set", status or "not set")
         text = text.replace('xtl="10.00"', 'xtl="11.00"', edit == "move")
         text = re.sub(r"(?s)<track.*?</track>", "", text, count=1) if edit == "delete" else text
-        return cvat_xml(cvat_task(f"{video.name}.mp4"), through_cvat(text, source="manual" if edit else "file"))
+        return cvat_xml(cvat_task(f"{video.name}.mp4"), through_cvat(text))
     (task,) = json.loads(label_studio_files([video], ["dive"])["tasks.json"])
     results = [result for each in task["predictions"] for result in each["result"]][edit == "delete" :]
     if edit == "move":
@@ -177,7 +180,7 @@ def assignments(draw):
         frames = sorted(draw(st.sets(st.integers(0, entry.frames - 1), min_size=1, max_size=5)))
         corners = np.random.default_rng(draw(st.integers(0, 999))).uniform(0, size, (len(frames), 2, 2))
         boxes = np.sort(corners, axis=1).reshape(-1, 4)
-        tubes.append(Tube(draw(st.sampled_from(["dive", "<é> & $x"])), frames[0], boxes, frames=frames))
+        tubes.append(Tube(draw(st.sampled_from(["dive", "<é> & $x"])), frames[0], boxes, frames=frames, score=0.5))
     return Assignment(entry, draw(st.integers(1, 60)), Label(tuple(tubes)))
 
 
@@ -199,8 +202,9 @@ def test_round_trip_through_a_cvat_project(tmp_path_factory, video, before):
         cvat_task("other.mp4", before), cvat_task(f"{video.name}.mp4", entry.frames, size=copy_size(entry), id=2)
     )
     returned = cvat_xml(meta, through_cvat(text, before, task=2, source="manual"))
-    path.write_text(returned, "utf-8")
-    assert "untouched" in import_tasks(path, run_of(entry)).skipped[entry.id]
+    for untouched in (returned, returned.replace('keyframe="0"', 'keyframe="1"')):
+        path.write_text(untouched, "utf-8")
+        assert "untouched" in import_tasks(path, run_of(entry)).skipped[entry.id]
     path.write_text(returned.replace("not set", "finished"), "utf-8")
     assert_came_back(path, video)
 
@@ -367,6 +371,8 @@ def test_a_class_that_cvat_cannot_hold_is_refused(tmp_path, picks, name):
         (1, "no action", None, 0),
         (1, "no action", "delete", 0),
         (1, "no action", "move", "drew boxes"),
+        (1, "whole video", None, 1),
+        (0, "whole video", None, "no boxes"),
     ],
 )
 def test_only_finished_videos_become_labels(load, tool, proposed, status, edit, outcome):
@@ -389,6 +395,86 @@ def test_in_projects_made_by_hand_a_models_boxes_and_skipped_tasks_stay_pending(
     assert "untouched" in load(studio(drawn | {"origin": "prediction"})).skipped[CLIP.id]
     assert "skipped" in load(studio(drawn, was_cancelled=True)).skipped[CLIP.id]
     assert "no boxes" in load(studio()).skipped[CLIP.id]
+
+
+def test_a_change_between_the_ends_of_a_track_counts_whatever_its_source(load):
+    text = worked_on("cvat", (DIVE,)).replace('keyframe="0"', 'keyframe="1"').replace('xtl="12.00"', 'xtl="5.00"')
+    assert load(text).labels[CLIP.id].tubes[0].boxes[:, 0].tolist() == [10, 5, 14, 16]
+
+
+@pytest.mark.parametrize("tool", TOOLS)
+@pytest.mark.parametrize("status", ["finished", "no action"])
+@pytest.mark.parametrize(
+    ("change", "reason"), [({"frames": 18}, "has 18 now"), ({"frames": 42}, "has 42 now"), ({"size": (99, 99)}, "99 x")]
+)
+def test_a_video_that_changed_after_its_export_stays_pending(load, tool, status, change, reason):
+    back = load(worked_on(tool, (DIVE,), status), replace(CLIP, **change))
+    assert not back.labels and reason in back.skipped[CLIP.id]
+
+
+def test_a_task_from_before_a_cut_gives_way_to_one_from_after(tmp_path, load):
+    cut = replace(CLIP, frames=18)
+    load(worked_on("label_studio", (DIVE,), "no action"), name="before")
+    _, text = cvat_files([Assignment(cut, 25, Label((DIVE,)))], ["dive"]).values()
+    load(text.replace("not set", "finished"), name="after")
+    assert spans(import_tasks(tmp_path, run_of(cut)).labels[CLIP.id]) == [(2, 6)]
+
+
+def test_a_changed_video_is_noticed_without_a_receipt(tmp_path, load):
+    entry, name = filmed(tmp_path / "clip.mp4", 12, (64, 32)), f"{task_name('clip')}.mp4"
+    assert "had 30 frames" in load(studio(region((1, 0, False)), video=name), entry).skipped["clip"]
+    assert "has 12 frames" in load(cvat_xml(cvat_task(name, 6), track(box(0))), entry).skipped["clip"]
+
+
+@pytest.mark.parametrize("tool", TOOLS)
+def test_an_edited_receipt_is_not_trusted(load, tool):
+    content = worked_on(tool, (DRAWN,), "finished", "move")
+    text = re.sub(r"(:1:[\w+/]{4})[\w+/=]+", r"\1", content if tool == "cvat" else json.dumps(content))
+    assert "receipt was edited" in load(text if tool == "cvat" else json.loads(text)).skipped[CLIP.id]
+
+
+# Labels that go out again.
+
+STILL = Tube("dive", 2, [[10, 10.25, 30, 40]] * 4, origin="human")
+PARTIAL = [Label((STILL,), annotated=((0, 8),)), Label((DRAWN,))]
+
+
+@pytest.mark.parametrize("tool", TOOLS)
+@pytest.mark.parametrize("label", [*PARTIAL, Label((STILL,)), Label((), annotated=((0, 8),))])
+def test_a_label_that_comes_back_unchanged_changes_nothing(load, tool, label):
+    returned = worked_on(tool, label.tubes, "finished" if label.tubes else "no action", annotated=label.annotated)
+    for present in (label, Label((Tube("dive", 9, [[0, 0, 5, 5]]),))):  # as it went out, or corrected since
+        assert load(returned, present=present).labels[CLIP.id] is present
+    assert load(returned).labels[CLIP.id].known(30).tolist() == label.known(30).tolist()
+
+
+@pytest.mark.parametrize("tool", TOOLS)
+@pytest.mark.parametrize("label", PARTIAL)
+def test_unknown_frames_stay_unknown_until_the_whole_video_is_confirmed(load, tool, label):
+    def back(status, edit, present=label):
+        return load(worked_on(tool, label.tubes, status, edit, label.annotated), present=present).labels[CLIP.id]
+
+    assert Assignment(CLIP, 25, label).caption.endswith("[partly labelled]")
+    for status, edit, lefts in [(None, "move", [11]), ("finished", "move", [11]), ("no action", None, [])]:
+        for present in (label, Label(())):
+            changed = back(status, edit, present)
+            assert [tube.boxes[0, 0] for tube in changed.tubes] == lefts
+            assert changed.known(30).tolist() == label.known(30).tolist()
+    for edit, count in [(None, 1), ("move", 1), ("delete", 0)]:
+        whole = back("whole video", edit)
+        assert whole.known(30).all() and len(whole.tubes) == count
+
+
+def test_unknown_frames_stay_unknown_when_the_status_track_is_deleted(load):
+    text = cvat_xml(cvat_task(f"{task_name(CLIP.id)}.mp4"), track(box(0)))
+    assert load(text, present=PARTIAL[0]).labels[CLIP.id].annotated == ((0, 8),)
+
+
+def test_a_label_whose_receipt_cvat_would_cut_short_is_refused():
+    frames = np.flatnonzero(np.random.default_rng(0).random(30_000) < 0.5).tolist()
+    label = Label((), annotated=tuple((frame, frame + 1) for frame in frames))
+    with pytest.raises(InputError, match="too many gaps"):
+        cvat_files([Assignment(replace(CLIP, frames=30_000), 25, label)], ["dive"])
 
 
 def test_annotations_that_differ_are_not_merged(tmp_path, load):
@@ -523,12 +609,26 @@ def test_the_label_studio_sample(real, load):
         ("two.mp4", "two"),
         ("clip.mp4", "could be x/clip or y/clip"),
         ("unknown.mp4", "no video of the run"),
+        ("http://localhost:8081/two.mp4", "two"),
+        ("/data/upload/3/two.mp4", "two"),
+        ("/home/films/two.mp4", "two"),
+        (f"any/folder/{task_name('x/clip')}.mp4", "x/clip"),
+        ("otherday/two.mp4", "another folder"),
+        ("z/clip.mp4", "another folder"),
+        ("s3://bucket/otherday/x/clip.mp4", "another folder"),
     ],
 )
 def test_videos_are_found_by_name_and_never_guessed(load, address, found):
-    entries = [replace(CLIP, id=key) for key in ("x/clip", "y/clip", "été 2", "two", "two.avi")]
-    back = load(studio(region((1, 0, False)), video=address), *entries)
-    assert list(back.labels) == [found] or found in back.skipped[address]
+    files = {key: f"{key}.mp4" for key in ("x/clip", "y/clip", "été 2", "two")} | {"two.avi": "two.avi"}
+    entries = [replace(CLIP, id=key, path=Path("/home/films", file)) for key, file in files.items()]
+    back = load(studio(*chosen("no action"), video=address), *entries)
+    assert list(back.labels) == [found] if found in files else not back.labels and found in back.skipped[address]
+
+
+def test_a_vaguer_name_does_not_overrule_a_tasks_folders(load):
+    text = cvat_xml(cvat_task("otherday/clip.mp4"), track(box(0))).replace("Monday", "clip.mp4")
+    back = load(text, replace(CLIP, id="clip"), name="clip")
+    assert not back.labels and "another folder" in back.skipped["otherday/clip.mp4"]
 
 
 # Tube files.
@@ -536,7 +636,7 @@ def test_videos_are_found_by_name_and_never_guessed(load, address, found):
 
 def test_a_tube_file_brings_labels_but_not_predictions(tmp_path):
     path, entries = tmp_path / "tubes.json", [replace(CLIP, id=key) for key in "abcd"]
-    labels = {"a": Label((DIVE,), annotated=((0, 9),)), "b": Label(()), "c": Label(tags=("dive",))}
+    labels = {"a": Label((DRAWN,), annotated=((0, 9),)), "b": Label(()), "c": Label(tags=("dive",))}
     write_tubes(path, replace(run_of(*(replace(entry, size=(100, 50)) for entry in entries)), labels=labels))
     back = import_tasks(path, run_of(*entries))
     (tube,) = back.labels["a"].tubes
@@ -548,6 +648,15 @@ def test_a_tube_file_brings_labels_but_not_predictions(tmp_path):
     write_tubes(path, replace(run_of(*entries), labels=labels))
     back = import_tasks(path, run_of(*entries))
     assert not back.labels and "predictions" in back.skipped["b"]
+
+
+def test_a_tube_file_needs_exact_ids(tmp_path):
+    theirs = ["otherday/IMG_00", "IMG_00.mp4", "IMG_01", "a_b", task_name("IMG_00"), "e\u0301"]
+    data = replace(run_of(*(replace(CLIP, id=key) for key in theirs)), labels=dict.fromkeys(theirs, Label(())))
+    write_tubes(tmp_path / "tubes.json", data)
+    ours = [replace(CLIP, id=key) for key in ("IMG_00", "day/IMG_01", "a b", "\u00e9")]
+    back = import_tasks(tmp_path / "tubes.json", run_of(*ours))
+    assert (list(back.labels), list(back.skipped)) == (["\u00e9"], theirs[:-1])
 
 
 # Bad input.

@@ -21,23 +21,26 @@ from ..core.errors import InputError
 from ..core.files import composed
 from ..data.dataset import Entry, Label
 from ..data.tubes import MAX_FRAMES, Tube
-from ..data.video import VIDEO_SUFFIXES
+from ..data.video import VIDEO_SUFFIXES, Video
 from ssal_nb.formats.tasks import (
     STATUSES,
+    WHOLE_VIDEO_HELP,
     Assignment,
+    Receipt,
     Task,
     Unfinished,
+    Work,
+    copy_rate,
     copy_size,
     digest,
-    has_action,
     placed,
     rescaled,
     task_name,
     upright,
 )
 
-# %% ../../nbs/formats/labelstudio.ipynb #e62e6ed1
-LABEL_STUDIO_INSTRUCTIONS = """\
+# %% ../../nbs/formats/labelstudio.ipynb #7621fe0f
+LABEL_STUDIO_INSTRUCTIONS = f"""\
 Labelling in Label Studio
 
 LOAD
@@ -63,6 +66,7 @@ LABEL
       finished      the boxes are right.
       no action     nothing happens in this video.
       in progress   you will come back to it.
+{WHOLE_VIDEO_HELP}
 
 SEND BACK
 In the project, Export > JSON (not JSON-MIN). Send that file.
@@ -136,7 +140,12 @@ def _task(video: Assignment) -> dict[str, Any]:
         for number, region in enumerate(regions)
     ]
     address = f"/data/local-files/?d=videos/{video.name}.mp4"
-    data = {"video": address, "title": video.caption, "fps": video.rate, "proposals": _digest(regions)}
+    data = {
+        "video": address,
+        "title": video.caption,
+        "fps": video.rate,
+        "receipt": Receipt.write(video, _digest(regions)),
+    }
     return {"data": data, "predictions": [{"model_version": "ssal", "result": results}] * bool(results)}
 
 
@@ -168,7 +177,7 @@ def _starts(path: Path) -> np.ndarray:
         raise InputError(f"cannot read {path}: {error.strerror}") from error
 
 
-def _shown(regions: Sequence[dict[str, Any]], entry: Entry, exported: bool) -> np.ndarray:
+def _shown(regions: Sequence[dict[str, Any]], entry: Entry, exported: bool, has_receipt: bool) -> np.ndarray:
     "For each of Label Studio's frames, which of ours it was."
     counted = next((region for region in regions if region.get("framesCount") and region.get("duration")), None)
     if counted is None:
@@ -181,6 +190,10 @@ def _shown(regions: Sequence[dict[str, Any]], entry: Entry, exported: bool) -> n
     if not (0 < count <= MAX_FRAMES and 0 < duration < np.inf and 0 < rate < np.inf):
         raise InputError("its framesCount, duration or times are out of range")
 
+    if exported and not has_receipt and entry.path:  # a copy that was uploaded without its task
+        copied = duration * copy_rate(Video(entry.path))
+        if abs(copied - entry.frames) > 0.5:
+            raise Unfinished(f"its copy had {copied:.0f} frames, but it has {entry.frames} now; export it again")
     if not exported and entry.path and not entry.path.is_dir():
         starts = _starts(entry.path)
         gaps = np.diff(starts)
@@ -210,29 +223,35 @@ def _tubes(region: dict[str, Any], count: int, entry: Entry) -> Iterator[Tube]:
             yield Tube(composed(name), rows[keys[0], 0] - 1, boxes[keys], frames=rows[keys, 0] - 1)
 
 
-def _label(task: dict[str, Any], results: list[dict[str, Any]], name: str, entry: Entry) -> Label:
+def _label(task: dict[str, Any], results: list[dict[str, Any]], name: str, entry: Entry, present: Label) -> Label:
     apart = {each.get("id"): each["value"]["labels"] for each in results if each.get("type") == "labels"}
     drawn = [each for each in results if each.get("type") == "videorectangle" and each["value"]["sequence"]]
     regions = [{"labels": apart.get(each.get("id"), [])} | each["value"] for each in drawn]
     chosen = [choice for each in results if each.get("type") == "choices" for choice in each["value"]["choices"]]
     status = next((choice for choice in chosen if choice in STATUSES), None)
-    if proposed := task["data"].get("proposals"):
-        untouched = proposed == _digest(regions)
+    exported = task_name(entry.id) in name
+    receipt = Receipt.read(task["data"]["receipt"]) if "receipt" in task["data"] else None
+    if receipt:
+        untouched = _digest(regions) in receipt.digests
     else:
         untouched = all(each.get("origin") == "prediction" for each in drawn)
-    if not has_action(status, bool(regions), untouched):
-        return Label(())
-    shown = _shown(regions, entry, exported=task_name(entry.id) in name)
-    return placed([tube for region in regions for tube in _tubes(region, len(shown), entry)], shown, entry)
+
+    def read(counted: bool) -> Label:
+        if not counted:
+            return Label(())
+        shown = _shown(regions, entry, exported, has_receipt=receipt is not None)
+        return placed([tube for region in regions for tube in _tubes(region, len(shown), entry)], shown, entry)
+
+    return Work(status, bool(regions), untouched, receipt, exported, read).label(entry, present)
 
 
-def _checked(task: dict[str, Any], annotation: dict[str, Any] | None, name: str, entry: Entry) -> Label:
+def _checked(task: dict[str, Any], annotation: dict[str, Any] | None, name: str, entry: Entry, present: Label) -> Label:
     if annotation is None:
         raise Unfinished("nobody has submitted it")
     try:
         if annotation.get("was_cancelled"):
             raise Unfinished("it was skipped")
-        return _label(task, annotation["result"], name, entry)
+        return _label(task, annotation["result"], name, entry, present)
     except InputError:
         raise
     except KeyError as error:
@@ -246,7 +265,9 @@ def _name(data: dict[str, Any]) -> str:
     texts = [text for text in (data.get("video"), *data.values()) if isinstance(text, str)]
     paths = [re.sub(r"\?.*", "", re.sub(r"^.*/local-files/?\?d=", "", text)) for text in texts]
     path = next((path for path in paths if Path(path).suffix.lower() in VIDEO_SUFFIXES), "")
-    return re.sub(r"^.*upload/\d+/[0-9a-f]{8}-", "", unquote(path))  # an upload gets a random prefix
+    return re.sub(
+        r"^(.*/)?upload/\d+/([0-9a-f]{8}-|(?=[^/]*$))", "", unquote(path)
+    )  # an upload's folder and random prefix
 
 
 def read_label_studio(content: Any, path: Path) -> list[Task]:
