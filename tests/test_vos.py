@@ -15,8 +15,10 @@ from ssal_nb.data.clips import ClipShape
 from ssal_nb.data.dataset import Dataset, Entry, Label
 from ssal_nb.data.segments import ObjectBatches, with_first_masks
 from ssal_nb.metrics.regions import score_objects
+from ssal_nb.models.following import follow_objects
+from ssal_nb.models.seq2seq import Seq2Seq
 from ssal_nb.ops.views import Views
-from ssal_nb.runs.parts import METHODS, STRATEGIES
+from ssal_nb.runs.parts import METHODS, STRATEGIES, Parts
 from ssal_nb.runs.rounds import run_rounds
 from ssal_nb.semi.methods import view_batch
 
@@ -121,6 +123,19 @@ def test_every_strategy_selects_for_it(strategy, trained):
     picks = trained.select(1, strategy=strategy)
     trained.drop(picks)
     assert len(picks) == 1 and len(set(picks.scores.values())) in (0, 2)
+
+
+def test_a_saved_segmenter_follows_as_the_run_does(trained, data, tmp_path):
+    (entry,) = with_first_masks([data.videos["z"]], data.labels)
+    loaded = follow_objects(ssal.load_detector(trained.save_detector(tmp_path / "saved")).network, entry)
+    evaluated = ssal.read_tubes(trained.round().predictions_file("test")).labels["z"].tubes
+    assert [tube.boxes.tolist() for tube in loaded] == [tube.boxes.tolist() for tube in evaluated]
+
+
+def test_a_vgg_encoder_gives_the_papers_network():
+    with torch.device("meta"):
+        network = Parts().model(ssal.Settings(model="seq2seq", encoder="vgg16.tv_in1k"), 1, download=False)
+    assert isinstance(network, Seq2Seq)
 
 
 def test_the_commands_show_j_and_f(root, tmp_path, command):

@@ -50,7 +50,7 @@ def with_first_masks(entries: Iterable[Entry], labels: Mapping[str, Label]) -> l
         tubes = label.tubes or ()
         return tuple(FirstMask(t.start, Masks(t.masks.size, t.masks.runs[:1])) for t in tubes if t.masks is not None)
 
-    return [GivenEntry(**vars(entry) | {"objects": firsts(labels.get(entry.id, Label()))}) for entry in entries]
+    return [replace(GivenEntry(**vars(entry)), objects=firsts(labels.get(entry.id, Label()))) for entry in entries]
 
 
 def objects_of(entry: Entry) -> tuple[FirstMask, ...]:
