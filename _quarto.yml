@@ -123,6 +123,7 @@ website:
         contents:
           - data/video.ipynb
           - data/facts.ipynb
+          - data/marks.ipynb
           - data/decoding.ipynb
           - data/frames.ipynb
           - data/timing.ipynb

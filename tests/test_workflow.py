@@ -351,7 +351,7 @@ def test_a_folder_that_moves_in_the_middle_of_a_round(run, videos, command, tmp_
         run.train(lambda step: step.number == 1 and videos.rename(moved), steps=6)
     for arguments in (["select", run.path, 1], ["train", run.path], ["add", run.path], ["status", run.path]):
         assert "ssal relocate" in "".join(command(*arguments)[1:])
-    assert "None of the run's videos is in" in command("relocate", run.path, tmp_path)[2]
+    assert "None of the run's videos is in" in command("relocate", run.path, run.path)[2]
     assert "Found 20 videos" in command("relocate", run.path, moved)[1]
     run.train()
     assert torch.equal(weights(run), weights(calm)) and not run.add_videos().videos
@@ -401,3 +401,74 @@ def test_a_full_disk_at_any_write_loses_nothing(run, truth, command, tmp_path, m
     assert squeezed("import", tmp_path / "labels.json") and squeezed("train") > 2
     assert torch.equal(weights(run), weights(calm)) and run.results().equals(calm.results())
     assert not list(run.path.rglob("*.part"))
+
+
+@pytest.mark.parametrize("how", ["add_videos", "relocate"])
+def test_videos_that_are_renamed_and_sorted_keep_their_labels_and_split(run, videos, how):
+    before, labelled = run.data.videos, run.labelled.videos.keys()
+    (videos / "kick").mkdir()
+    for number, file in enumerate(sorted(videos.glob("*.mp4"), reverse=True)):
+        file.rename(videos / "kick" / f"{number}.mp4")
+    getattr(run, how)(videos)
+    assert {key: entry.split for key, entry in run.data.videos.items()} == {key: e.split for key, e in before.items()}
+    assert run.labelled.videos.keys() == labelled and run.data.videos["clip19"].file.name == "0.mp4"
+    assert not run.status().missing and not run.add_videos().videos
+
+
+@pytest.mark.parametrize("validation", [0, 0.25])
+def test_no_copy_of_an_evaluation_video_is_trained_on(videos, brief, tmp_path, validation):
+    for file in list(videos.iterdir()):
+        shutil.copy(file, file.with_stem(f"{file.stem} (1)"))
+    run = ssal.Run.init(tmp_path / "run", videos, brief, evaluation_videos=8, validation=validation)
+    run.select(2, strategy="random")
+    late = run.add_videos(shutil.copytree(videos, tmp_path / "backup"))
+    held, used = ({e.file.read_bytes() for e in run.data.split(s).videos.values()} for s in ("validation", "train"))
+    assert held and used and not held & used
+    assert late.skipped and all("is a copy of" in reason for reason in late.skipped.values())
+
+
+def test_a_label_follows_a_new_encoding_but_not_another_video(run, videos):
+    smaller, turned = list(run.labelled.videos)[:2]
+    for key, change in [(smaller, np.s_[::2, ::2]), (turned, np.s_[::-1, ::-1])]:
+        frames = [frame[change].copy() for frame in ssal.Video(videos / f"{key}.mp4").stream()]
+        write_video(videos / f"{key}.mp4", frames)
+    run.train()
+    assert list(run.round().plan["skipped"]) == [turned]
+    assert run.add_videos().videos == [f"{turned} (2)"] and not run.add_videos().videos
+    assert len(run.history(turned)) == 1 and f"{turned} (2)" in [entry.id for entry in run.pool]
+
+
+def test_classes_follow_the_table_and_the_folders(videos, brief, tmp_path):
+    table = videos / "classes.csv"
+    for name in ("wlak", "walk", "kick", "walk"):
+        table.write_text(f"video,class\nclip00,{name}\nclip01,wave\n")
+        run = ssal.Run.init(tmp_path / "run", videos, brief)
+        assert run.proposal("clip00").tags == (name,) and sorted(run.classes) == sorted([name, "wave"])
+    run.set_label("clip01", Label(tags=("jump",)))
+    assert not run.add_videos().replaced
+    with pytest.raises(ssal.InputError, match="only in capitals"):
+        run.set_label("clip02", Label((box("Walk"),)))
+
+    run = ssal.Run.init(tmp_path / "run", videos, classes=False)
+    assert run.classes == ("jump",) and list(run.labels.labels) == ["clip01"] and run.settings == brief
+
+
+def test_predictions_do_not_pass_for_a_folders_labels(videos, truth, tmp_path):
+    ssal.write_tubes(videos / "tubes.json", replace(truth, labels={"clip00": Label((box("kick", score=0.9),))}))
+    with pytest.raises(ssal.InputError, match="a model's predictions"):
+        ssal.Run.init(tmp_path / "run", videos)
+
+
+def test_dropping_the_first_batch_does_not_end_evaluation(videos, brief, tmp_path):
+    run = ssal.Run.init(tmp_path / "run", videos, brief)
+    run.drop(run.select(3, strategy="random"))
+    assert set(run.select(1, strategy="random")) > run.data.split("validation").videos.keys()
+    assert len(run.select(1, strategy="random")) == 1
+
+
+def test_training_again_needs_new_labels_or_settings(run):
+    run.train(steps=2)
+    run.train()
+    assert len(run.rounds) == 1
+    run.train(steps=3)
+    assert len(run.rounds) == 2

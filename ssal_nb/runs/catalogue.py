@@ -5,8 +5,9 @@
 # %% auto #0
 __all__ = ['Folders', 'Catalogue']
 
-# %% ../../nbs/runs/catalogue.ipynb #8a55d930
+# %% ../../nbs/runs/catalogue.ipynb #613553d4
 import math
+import os
 from collections import defaultdict
 from collections.abc import Container, Iterable, Sequence
 from dataclasses import dataclass, field, replace
@@ -15,7 +16,10 @@ from pathlib import Path
 
 from ..core.errors import InputError
 from ..core.files import read_json, write_json
+from ..core.prefetch import prefetched
 from ..data.dataset import Dataset, Entry
+from ..data.facts import Facts
+from ..data.marks import Marks, digest_of
 from ..formats.folder import index_videos
 from ..formats.tubefile import read_tubes, tubes_json
 
@@ -31,6 +35,22 @@ def _bytes(path: Path) -> int | None:
         return None
 
 
+def _tie_copies(
+    videos: dict[str, Entry], marks: dict[str, Marks], fresh: Container[str], known: Container[str]
+) -> dict[str, str]:
+    "Put `fresh` copies in their original's group and split. Returns late copies of held-out videos, with a reason."
+    originals, late = dict[str, Entry](), {}
+    for key in sorted(marks, key=lambda key: (key in fresh, videos[key].split in (None, "train"))):
+        first = originals.setdefault(marks[key].digest, videos[key])
+        if key in fresh and first.id != key:
+            is_held_out = first.split not in (None, "train")
+            if is_held_out and key not in known:
+                late[key] = f"It is a copy of {first.id}, which is set aside for evaluation."
+            split = first.split if is_held_out else videos[key].split
+            videos[key] = replace(videos[key], group=first.group or first.id, split=split)
+    return late
+
+
 @dataclass(frozen=True)
 class Catalogue:
     "The contents of `videos.json`: a tube file with no labels, plus each video's place."
@@ -38,6 +58,8 @@ class Catalogue:
     data: Dataset
     sizes: dict[str, int | None]
     folders: Folders = field(default_factory=dict)
+    marks: dict[str, Marks] = field(default_factory=dict)
+    tags: dict[str, list[str]] = field(default_factory=dict)  # the classes that its folder or table last gave it
 
     @classmethod
     def of(cls, data: Dataset) -> "Catalogue":
@@ -48,11 +70,13 @@ class Catalogue:
     def read(cls, path: Path) -> "Catalogue":
         content, data = read_json(path), read_tubes(path)
         videos = {key: replace(entry, path=Path(content["paths"][key])) for key, entry in data.videos.items()}
-        return cls(replace(data, videos=videos), content["bytes"], content["folders"])
+        marks = {key: Marks(*pair) for key, pair in content["marks"].items()}
+        return cls(replace(data, videos=videos), content["bytes"], content["folders"], marks, content["tags"])
 
     def write(self, path: Path) -> None:
         paths = {key: str(entry.file) for key, entry in self.data.videos.items()}
-        write_json(path, tubes_json(self.data) | {"paths": paths, "bytes": self.sizes, "folders": self.folders})
+        notes = {"paths": paths, "bytes": self.sizes, "folders": self.folders, "marks": self.marks, "tags": self.tags}
+        write_json(path, tubes_json(self.data) | notes)
 
     def updated(self, videos: dict[str, Entry]) -> "Catalogue":
         return replace(self, data=replace(self.data, videos=self.data.videos | videos))
@@ -80,33 +104,65 @@ class Catalogue:
         folders = {follow(root): table and follow(table) for root, table in self.folders.items()}
         return replace(self.updated(moves[old]), folders=folders), list(moves[old])
 
-    def joined(self, found: Dataset, settled: Container[str]) -> tuple["Catalogue", dict[str, str]]:
-        """The catalogue with the videos of `found`; and the id that each of them has in it.
+    def renamed(self, files: Iterable[Path]) -> tuple["Catalogue", list[str]]:
+        "The catalogue with the missing videos that are among `files`, under any name, pointing there; and those."
+        lost, found = defaultdict[str, list[str]](list), {}
+        for key in sorted(self.marks.keys() & self.missing(), reverse=True):
+            lost[self.marks[key].digest].append(key)
+        taken = {entry.file for entry in self.data.videos.values()}
+        for path in (file.absolute() for file in (files if lost else ())):
+            if path not in taken and (keys := lost.get(digest_of(path))):
+                key = keys.pop()
+                found[key] = replace(self.data.videos[key], path=path)
+        return self.updated(found), sorted(found)
 
-        A video that it has already is measured afresh, unless tubes were drawn on it, which makes it `settled`.
+    def _change(self, key: str, now: Entry | Facts) -> str | None:
+        "How a video's file has become another video, if it has."
+        entry, marks = self.data.videos[key], self.marks.get(key)
+        if _bytes(entry.file) == self.sizes[key] and (not marks or digest_of(entry.file) == marks.digest):
+            return None
+        shapes = (width / height for width, height in (now.size, entry.size))
+        if now.frames != entry.frames or not math.isclose(*shapes, rel_tol=0.03):
+            has, had = (f"{each.frames} frames of {each.size[0]} x {each.size[1]}" for each in (now, entry))
+            return f"it has {has}, and had {had}"
+        return "it shows something else" if marks and not marks.looks_like(Marks.of(entry.file)) else None
+
+    def joined(self, found: Dataset, settled: Container[str]) -> tuple["Catalogue", dict[str, str], dict[str, str]]:
+        """The catalogue with the videos of `found`; the id that each has in it; and those left out, with the reason.
+
+        A video that has changed is taken afresh. If it had tubes, which makes it `settled`, it gets a new id.
         """
-        videos, sizes, names = dict(self.data.videos), dict(self.sizes), {}
-        known = {entry.file.resolve(): key for key, entry in videos.items()}
+        videos, sizes, names, at = dict(self.data.videos), dict(self.sizes), {}, defaultdict[str, list[str]](list)
+        for key, entry in videos.items():
+            at[os.path.realpath(entry.file)].append(key)
+        fresh = {}
         for key, entry in found.videos.items():
             path = entry.file.absolute()
-            spellings = chain([key], (f"{key} ({number})" for number in count(2)))
-            same = key if key in videos and videos[key].path == path else known.get(path.resolve())
-            names[key] = name = same or next(name for name in spellings if name not in videos)
-            if name not in settled:
-                kept = videos.get(name, replace(entry, id=name, path=path))
-                videos[name], sizes[name] = replace(kept, frames=entry.frames, size=entry.size), _bytes(path)
-        return replace(self.updated(videos), sizes=sizes), names
+            here = at[os.path.realpath(path)]
+            name = next((each for each in here if not self._change(each, entry)), None)
+            if name not in self.marks:
+                spellings = chain([key], (f"{key} ({number})" for number in count(2)))
+                name = name or next((each for each in here if each not in settled), None)
+                name = name or next(each for each in spellings if each not in videos)
+                kept = videos.get(name) or replace(
+                    entry, id=name, path=path, split=videos[here[0]].split if here else entry.split
+                )
+                fresh[name] = videos[name] = replace(kept, frames=entry.frames, size=entry.size)
+                sizes[name] = _bytes(path)
+            names[key] = str(name)
+        marks = self.marks | dict(zip(fresh, prefetched(Marks.of, [e.file for e in fresh.values()], 4), strict=True))
+        left_out = _tie_copies(videos, marks, fresh, self.data.videos)
+        for key in left_out:
+            del videos[key], sizes[key], marks[key]
+        names = {key: name for key, name in names.items() if name in videos}
+        return replace(self.updated(videos), sizes=sizes, marks=marks), names, left_out
 
     def unreadable(self, ids: Sequence[str]) -> dict[str, str]:
         "Those of `ids` that are gone, damaged or no longer the same video, with the reason."
         faults = {}
         for key, facts in index_videos({key: self.data.videos[key].file for key in ids}).items():
-            entry = self.data.videos[key]
             if isinstance(facts, InputError):
                 faults[key] = str(facts)
-            elif _bytes(entry.file) != self.sizes[key]:
-                shapes = (width / height for width, height in (facts.size, entry.size))
-                if facts.frames != entry.frames or not math.isclose(*shapes, rel_tol=0.03):
-                    now, was = (f"{each.frames} frames of {each.size[0]} x {each.size[1]}" for each in (facts, entry))
-                    faults[key] = f"{entry.file} has changed: it has {now}, and had {was}."
+            elif change := self._change(key, facts):
+                faults[key] = f"{self.data.videos[key].file} has changed: {change}."
         return faults

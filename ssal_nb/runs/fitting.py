@@ -9,6 +9,7 @@ __all__ = ['train_rounds']
 import logging
 from collections.abc import Callable, Container
 from dataclasses import asdict, replace
+from functools import partial
 from typing import Any
 
 from torch import nn
@@ -53,10 +54,11 @@ def _unfinished(folder: RunFolder, settings: Settings, skipped: Container[str]) 
 
 
 @on_first
-def _planned(folder: RunFolder, settings: Settings, skipped: Container[str]) -> Round | None:
+def _planned(folder: RunFolder, settings: Settings, skipped: Container[str], asked: bool) -> Round | None:
     "The next round, which takes the place of any unfinished one; unless there is nothing new to learn."
     tagged, labelled, done = folder.versions("train", tagged=True), folder.versions("train"), folder.finished_rounds()
-    if done and done[-1].settings == settings and all(key in skipped for key in done[-1].unseen(tagged | labelled)):
+    is_same = done and (not asked or done[-1].settings == settings)
+    if is_same and all(key in skipped for key in done[-1].unseen(tagged | labelled)):
         return None
     plan = {
         "settings": asdict(settings),
@@ -129,13 +131,17 @@ def _fit(
 
 
 def train_rounds(
-    folder: RunFolder, settings: Settings, parts: Parts, callback: Callable[[Step], None] | None = None
+    folder: RunFolder,
+    settings: Settings,
+    parts: Parts,
+    callback: Callable[[Step], None] | None = None,
+    asked: bool = True,  # whether `settings` were asked for, so that a difference from the last round's is news
 ) -> None:
     "Finish any interrupted round, and then train one on whatever is new. Hold the lock for training."
     folder.check_present()
     if folder.versions():
         folder.set_aside()
     skipped = folder.unreadable(folder.data.split("train").videos)
-    for find in (_unfinished, _planned):
+    for find in (_unfinished, partial(_planned, asked=asked)):
         if current := find(folder, settings, skipped):
             _fit(folder, current, settings, parts, skipped, callback)

@@ -166,7 +166,7 @@ class RunFolder:
     def data(self) -> Dataset:
         "Every video and class, with no labels."
         data = self.catalogue.data
-        return replace(data, classes=tuple(dict.fromkeys([*data.classes, *self.labels.classes()])))
+        return replace(data, classes=self.labels.classes(data.classes))
 
     def versions(self, split: str | None = None, tagged: bool = False) -> dict[str, int]:
         "The version of each label in `split`, by default in all: of the labelled videos, or else of the `tagged`."

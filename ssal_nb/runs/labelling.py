@@ -19,6 +19,8 @@ from ..core.processes import on_first
 from ..data.dataset import Dataset, Entry, Label
 from ..formats.exchange import import_tasks
 from ..formats.layouts import open_dataset
+from ..formats.search import find_videos
+from ..formats.tasks import is_predicted
 from .catalogue import Folders
 from .folder import IF_MOVED, PATIENCE, Round, RunFolder
 from .guards import locked, sweep
@@ -67,7 +69,19 @@ def read_source(videos: str | Path, classes: ClassSource, known: Folders) -> tup
     data = open_dataset(root, classes=table or None)
     if table == "":
         data = replace(data, classes=(), labels={k: each for k, each in data.labels.items() if each.tubes is not None})
+    if any(is_predicted(tube) for label in data.labels.values() for tube in label.tubes or ()):
+        raise InputError(
+            f"The tubes in {root} are a model's predictions, which must not pass for labels. "
+            "Move them out of the folder, or remove their scores and origin once you have checked them."
+        )
     return data, {root: table}
+
+
+def _check_spelling(names: Iterable[str], classes: Iterable[str]) -> None:
+    spelt = {name.casefold().strip(): name for name in classes}
+    for name in sorted(set(map(class_name, names)) - set(classes)):
+        if (other := spelt.setdefault(name.casefold().strip(), name)) != name:
+            raise InputError(f"The class {name!r} differs from {other!r} only in capitals or spaces; use one spelling.")
 
 # %% ../../nbs/runs/labelling.ipynb #06fdf415
 class Labelling:
@@ -149,7 +163,8 @@ class Labelling:
     def add_classes(self, names: Iterable[str]) -> Changes:
         "Offer more classes to label with. Detectors learn them from the next round on."
         with self._writing():
-            return self._save(Dataset((names,) if isinstance(names, str) else tuple(names), {}), "add_classes")
+            _check_spelling(names := (names,) if isinstance(names, str) else tuple(names), self.classes)
+            return self._save(Dataset(names, {}), "add_classes")
 
     @on_first
     def set_label(self, video: str, label: Label) -> None:
@@ -158,6 +173,7 @@ class Labelling:
         if label.tubes is None and not label.tags:
             raise InputError(f"The label for {video} says nothing; for no action, use Label(()).")
         with self._writing():
+            _check_spelling(label.classes, self.classes)
             self._save(Dataset((), {}, {video: as_human(label)}), "set_label", restore=True)
 
     @on_first
@@ -166,8 +182,9 @@ class Labelling:
 
         A label that a video had before is passed over, so that an old file undoes no correction, unless you `restore`.
         """
-        found = import_tasks(Path(path), self.data)
+        found = import_tasks(Path(path), self.labels)
         with self._writing():
+            _check_spelling(found.classes, self.classes)
             return self._save(found, Path(path).name, restore)
 
     @on_first
@@ -204,27 +221,57 @@ class Labelling:
             old = self.folder.catalogue
             root = os.path.commonpath([*source] or [str(e.file.absolute().parent) for e in found.videos.values()])
             settled = self.folder.versions()
-            catalogue, names = old.moved(old.missing(), Path(root))[0].joined(found, settled)
+            catalogue, _ = old.moved(old.missing(), Path(root))[0].renamed(e.file for e in found.videos.values())
+            catalogue, names, skipped = catalogue.joined(found, settled)
             if related and old.data.videos.keys().isdisjoint(names.values()):
                 raise InputError(f"The run at {self.path} was made from other videos. Use a new folder, or add them.")
-            self.folder.write_catalogue(replace(catalogue, folders=catalogue.folders | source))
+            self.folder.write_catalogue(catalogue := replace(catalogue, folders=catalogue.folders | source))
 
-            labels, skipped = {}, dict(found.skipped)
-            for key, label in found.labels.items():
-                mine, theirs = catalogue.data.videos[names[key]], found.videos[key]
-                if label.tubes is not None and (mine.frames, mine.size) != (theirs.frames, theirs.size):
-                    skipped[mine.id] = "Its tubes there are for another length or size than its label here."
-                elif label.tubes is not None or mine.id not in settled:  # a class alone never replaces tubes
-                    labels[mine.id] = label
+            labels, tags, skipped = {}, {}, found.skipped | skipped
+            for key, name in names.items():
+                label, mine, theirs = found.labels.get(key, Label()), catalogue.data.videos[name], found.videos[key]
+                if label.tubes is None:
+                    tags[name] = sorted(label.tags)
+                elif (mine.frames, mine.size) != (theirs.frames, theirs.size):
+                    skipped[name] = "Its tubes there are for another length or size than its label here."
+                else:
+                    labels[name] = label
             changes = self._save(Dataset(found.classes, {}, labels, skipped), Path(root).name)
+            changes += self._follow_tags(tags, Path(root).name)
         return replace(changes, videos=[key for key in catalogue.data.videos if key not in old.data.videos])
+
+    def _follow_tags(self, tags: dict[str, list[str]], source: str) -> Changes:
+        "Take over what has changed in the classes that folders or a table give. A class alone never replaces tubes."
+        catalogue, now = self.folder.catalogue, self.labels.labels
+        news, labels = {key: names for key, names in tags.items() if names != catalogue.tags.get(key, [])}, {}
+        for key, names in news.items():
+            current = now.get(key, Label())
+            if current.tubes is None and (names or current.classes == catalogue.tags[key]):
+                labels[key] = Label(tags=tuple(names))
+        changes = self._save(Dataset((), {}, labels), source, restore=True)
+
+        used = {name for label in self.labels.labels.values() for name in label.classes}
+        used |= {name for each in self.folder.rounds() for name in each.classes}  # a detector's outputs stay
+        if retired := sorted({name for key in news for name in catalogue.tags.get(key, ())} - used):
+            self.folder.labels.add(Dataset((), {}), source=source, retired=retired)
+        if news:
+            self.folder.write_catalogue(replace(catalogue, tags=catalogue.tags | news))
+        return changes
 
     @on_first
     def relocate(self, folder: str | Path) -> list[str]:
         "Point the run at the new place of its videos, and return those that were found there."
         with self._writing():
-            catalogue, found = self.folder.catalogue.moved(self.data.videos, Path(folder).expanduser().resolve())
+            root = Path(folder).expanduser().resolve()
+            catalogue, found = self.folder.catalogue.moved(self.data.videos, root)
+            if catalogue.missing() and root.is_dir():
+                there = find_videos(root)
+                catalogue, renamed = catalogue.renamed([*there.files.values(), *there.frame_folders.values()])
+                found = [*found, *renamed]
+                if renamed and not any(map(root.is_relative_to, catalogue.folders)):
+                    folders = {k if Path(k).exists() else str(root): table for k, table in catalogue.folders.items()}
+                    catalogue = replace(catalogue, folders=folders)
             if not found:
-                raise InputError(f"None of the run's videos is in {folder}, under the same name and of the same size.")
+                raise InputError(f"None of the run's videos is in {folder}.")
             self.folder.write_catalogue(catalogue)
         return found

@@ -14,7 +14,7 @@ from typing import Any
 from unicodedata import category
 
 from ..core.errors import InputError
-from ..core.files import atomic, composed, write_json
+from ..core.files import atomic, composed, read_json, write_json
 from ..data.dataset import Dataset, Entry, Label
 from ..data.tubes import Tube
 from ..formats.tubefile import read_tubes, tubes_json
@@ -55,19 +55,28 @@ class Labels:
     def __init__(self, folder: Path) -> None:
         self.journal = Journal(folder)
         self._files: dict[int, Dataset] = {}
+        self._retired: dict[int, list[str]] = {}
 
     def _read(self) -> dict[int, Dataset]:
         known = self._files
         self._files = {n: known[n] if n in known else read_tubes(self.journal.file(n)) for n in self.journal.numbers()}
         return self._files
 
-    def classes(self) -> tuple[str, ...]:
-        "The classes in the order of their arrival."
-        return tuple(dict.fromkeys(name for data in self._read().values() for name in data.classes))
+    def classes(self, first: Iterable[str] = ()) -> tuple[str, ...]:
+        "The classes in the order of their arrival, after the `first` ones, less those that were retired."
+        names = dict.fromkeys(first)
+        for number, data in self._read().items():
+            if not data.videos and number not in self._retired:
+                self._retired[number] = read_json(self.journal.file(number)).get("retired", [])
+            kept = (name for name in [*names, *data.classes] if name not in self._retired.get(number, ()))
+            names = dict.fromkeys(kept)
+        return tuple(names)
 
     def versions(self) -> dict[str, int]:
-        "The version of each video's present label."
-        return {key: number for number, data in self._read().items() for key in data.labels}
+        "The version of each video's present label. A file that lists a video with no label takes its label back."
+        files = self._read()
+        last = {key: number for number, data in files.items() for key in data.videos}
+        return {key: number for key, number in last.items() if key in files[number].labels}
 
     def at(self, versions: Mapping[str, int]) -> dict[str, Label]:
         "The labels of those versions."
@@ -80,8 +89,8 @@ class Labels:
         "Every label of each of `videos`, oldest first."
         found: dict[str, list[Label]] = {key: [] for key in videos}
         for data in self._read().values():
-            for key in data.labels.keys() & found.keys():
-                found[key].append(data.labels[key])
+            for key in data.videos.keys() & found.keys():
+                found[key].append(data.labels.get(key, Label()))
         return found
 
     def add(self, data: Dataset, **notes: Any) -> None:

@@ -71,8 +71,9 @@ class Run(Labelling):
     ) -> "Run":
         "Start a run on your own videos; keywords are `Settings`. Repeating the call opens it, and adds new videos."
         parts = Parts()
-        settings, is_made = parts.start(settings, changes), (Path(path).expanduser() / "videos.json").exists()
-        data, source = read_source(videos, classes, RunFolder(path).catalogue.folders if is_made else {})
+        made = RunFolder(path) if (Path(path).expanduser() / "videos.json").exists() else None
+        settings = parts.settle(made.settings, changes) if made and not settings else parts.start(settings, changes)
+        data, source = read_source(videos, classes, made.catalogue.folders if made else {})
         return cls._begin(path, data, settings, parts, source)
 
     @classmethod
@@ -157,7 +158,8 @@ class Run(Labelling):
         tool = tool.replace("-", "_")
         skipped, versions = self.folder.unreadable(ids), self.folder.labels.versions()
         ids = [key for key in ids if key not in skipped]
-        contents = [[key, versions.get(key)] for key in ids], self.classes, len(self.rounds), people
+        states = [[e.id, versions.get(e.id), e.frames, e.size] for e in self.data.subset(ids).videos.values()]
+        contents = states, self.classes, len(self.rounds), people
         folder = Path(out).expanduser() if out else self.path / "exports" / f"{tool}-{digest(contents)[:6]}"
 
         def propose(share: Sequence[str]) -> dict[str, Label]:
@@ -178,7 +180,7 @@ class Run(Labelling):
             last = next(reversed(self.folder.rounds()), None)
             if last and not changes and last.checkpoint.exists() and not last.finished:
                 settings = last.settings
-            train_rounds(self.folder, settings, parts, callback)
+            train_rounds(self.folder, settings, parts, callback, asked=bool(changes))
 
     def round(self, number: int | None = None) -> Round:
         "A finished round, counted from 1; by default the last."

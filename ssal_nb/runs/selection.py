@@ -36,10 +36,11 @@ def _balanced(folder: RunFolder, pool: Sequence[Entry], count: int, seed: int) -
 
 
 def _evaluation_videos(folder: RunFolder) -> list[str]:
-    "Those that have no label, and that nobody has been asked to label."
+    "Those that have no label, and that nobody has been asked to label. Dropped ones return if there are no others."
     if folder.is_benchmark:
         return []
-    done = {*folder.versions(), *(key for each in folder.picks.all() for key in each.evaluation)}
+    asked = [key for each in folder.picks.all() for key in each.evaluation] if folder.has_truth() else folder.pending()
+    done = {*folder.versions(), *asked}
     return sorted(folder.data.split(folder.data.evaluation_split).videos.keys() - done)
 
 
