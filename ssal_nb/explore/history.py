@@ -45,7 +45,7 @@ def _live(step: Step, losses: Mapping[str, Mapping[int, Any]]) -> str:
     batch = step.batch
     rows = [*range(min(3, batch.labelled)), *range(batch.labelled, len(batch.weak))][:6]
     with evaluating(step.student):
-        probs = detect(step.student, batch.weak[rows]).mask_logits.float().sigmoid().cpu()
+        probs = detect(step.student, batch.weak[rows], batch.first_masks(rows)).mask_logits.float().sigmoid().cpu()
     middle = probs.shape[1] // 2
     frames = [
         panel(image(outlined(batch.weak[row, middle].cpu(), batch.masks[row, middle].cpu() > 0.5)), "Labelled")

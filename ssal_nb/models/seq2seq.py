@@ -8,7 +8,7 @@ __all__ = ['ConvLSTM', 'is_segmenter', 'Seq2Seq', 'SmallSeq2Seq']
 # %% ../../nbs/models/seq2seq.ipynb #29cffdc9
 from collections.abc import Callable
 from itertools import pairwise
-from typing import Any, Self
+from typing import Any
 
 import torch
 import torch.nn.functional as F
@@ -16,7 +16,7 @@ from torch import Tensor, nn
 
 from ..core.errors import InputError
 from .contract import Detection
-from .light import _encoder, _stages_to
+from .encoders import FineTuned, load_encoder
 
 # %% ../../nbs/models/seq2seq.ipynb #3d181ae8
 class ConvLSTM(nn.Module):
@@ -53,7 +53,7 @@ class _Sequence(nn.Module):
 
     def __init__(self, encoder: str, pretrained: bool) -> None:
         super().__init__()
-        self.encoder = _encoder(encoder, pretrained)
+        self.encoder = load_encoder(encoder, pretrained)
         for name in ("mean", "std"):
             self.register_buffer(name, torch.tensor(self.encoder.pretrained_cfg[name]).view(3, 1, 1), persistent=False)
 
@@ -86,7 +86,7 @@ class Seq2Seq(_Sequence):
 
     def __init__(self, encoder: str = "vgg16.tv_in1k", pretrained: bool = True, width: int = 512) -> None:
         super().__init__(encoder, pretrained)
-        self.initializer = _encoder(encoder, pretrained)
+        self.initializer = load_encoder(encoder, pretrained)
         stem = next(module for module in self.initializer.modules() if isinstance(module, nn.Conv2d))
         stem.in_channels, stem.weight = 4, nn.Parameter(F.pad(stem.weight.detach(), (0, 0, 0, 0, 0, 1)))
 
@@ -106,8 +106,8 @@ class Seq2Seq(_Sequence):
         "The state of objects that have these `masks` on these `images`."
         return self.to_state(self.initializer(torch.cat([self._standardised(images), masks[:, None]], 1))[-1]).relu()
 
-# %% ../../nbs/models/seq2seq.ipynb #00ab6e23
-class SmallSeq2Seq(_Sequence):
+# %% ../../nbs/models/seq2seq.ipynb #29300de1
+class SmallSeq2Seq(_Sequence, FineTuned):
     "The same recurrence, small enough to learn on a CPU."
 
     def __init__(
@@ -120,11 +120,7 @@ class SmallSeq2Seq(_Sequence):
         dropout: float = 0.1,
     ) -> None:
         super().__init__(encoder, pretrained)
-        self.encoder_rate, self._frozen = encoder_rate, _stages_to(self.encoder, frozen)
-        for module in self._frozen:
-            module.requires_grad_(False)
-        if frozen:
-            self._frozen += [module for module in self.encoder.modules() if isinstance(module, nn.BatchNorm2d)]
+        self.protect_encoder(frozen, encoder_rate)
         self.lateral = nn.ModuleList(
             nn.Sequential(nn.Dropout2d(dropout), nn.Conv2d(channels, width, 1, bias=False), nn.BatchNorm2d(width))
             for channels in self.encoder.feature_info.channels()[-3:]
@@ -146,15 +142,3 @@ class SmallSeq2Seq(_Sequence):
         "The state of objects that have these `masks` on these `images`."
         features = self.features(images)
         return self.to_state(torch.cat([features, _resized(self.from_mask(4 * masks[:, None]), features)], 1))
-
-    def train(self, mode: bool = True) -> Self:
-        super().train(mode)
-        for module in self._frozen:
-            module.eval()
-        return self
-
-    def parameter_groups(self, learning_rate: float) -> list[dict[str, Any]]:
-        "The pretrained encoder learns more slowly than the new layers."
-        new = [value for name, value in self.named_parameters() if not name.startswith("encoder.")]
-        slow = [value for value in self.encoder.parameters() if value.requires_grad]
-        return [{"params": new, "lr": learning_rate}, {"params": slow, "lr": learning_rate * self.encoder_rate}]

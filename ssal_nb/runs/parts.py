@@ -27,7 +27,8 @@ from ..data.cache import FrameCache
 from ..data.clips import ClipShape
 from ..models.capsule import FROM_SCRATCH, VideoCapsuleNet, check_clip_size
 from ..models.contract import PRECISIONS
-from ..models.light import LightDetector, check_encoder
+from ..models.encoders import check_encoder
+from ..models.light import LightDetector
 from ..models.seq2seq import Seq2Seq, SmallSeq2Seq
 from ..ops.attention import FILTERED, FILTERS
 from ..ops.noise import NOISES, SCORES
