@@ -59,18 +59,25 @@ def test_each_recipe_gives_its_table_and_figure_and_then_has_nothing_left_to_do(
         assert {option: getattr(last.round().settings, option) for option in row.changes} == row.changes
 
 
-def test_spreads_and_gains_come_from_the_runs_and_stand_beside_the_printed_values(reproduce):
-    flags = ["--seeds", "0,1", "--budgets", "40%", "--row", "both", "--row", "radius8"]
-    table = pd.DataFrame(reproduce("singh-figure4", *flags)["table"]).set_index(["metric", "row"])
-    runs = reproduce("singh-figure4", *flags, "--dry-run")["runs"]
-    both = pd.concat(ssal.Run.open(run["path"]).results() for run in runs if run["rows"] == ["both"])
-    ours = table.xs("Both, radius 4", level="row")
-    assert len(both) == 2 and ours["paper"].isna().all()
-    assert ours["mean"].tolist() == pytest.approx(both[ours.index].mean().tolist())
-    assert ours["spread"].tolist() == pytest.approx(both[ours.index].std().tolist())
+def test_spreads_and_gains_come_from_the_runs_and_stand_beside_the_printed_values(reproduce, tmp_path):
+    flags = ["--seeds", "0,1", "--budgets", "20%,30%", "--row", "supervised", "--row", "paper", "--out", tmp_path]
+    reproduce("singh-table1", *flags)
+    right = {("supervised", 0): 0, ("supervised", 1): 1, ("paper", 0): 2, ("paper", 1): 2}  # of two test videos
+    for stage in reproduce("singh-table1", *flags, "--dry-run")["runs"]:
+        run = ssal.Run.open(stage["path"])
+        truth, evaluation = run.folder.truth("test"), run.round().evaluation("test")
+        found = replace(truth, labels=dict(list(truth.labels.items())[: right[stage["rows"][0], stage["seed"]]]))
+        ssal.write_tubes(run.round().predictions_file("test"), found)
+        run.round().metrics_file("test").write_text(
+            json.dumps(evaluation | {"metrics": ssal.score_tubes(truth, found)})
+        )
 
-    result = reproduce("singh-table1", "--seed", 0, "--row", "supervised", "--budgets", "20%,30%")
-    assert [line["paper"] for line in result["table"][:4]] == [0.594, 0.965, 0.604, None]
+    result = reproduce("singh-table1", *flags)
+    plain, ours = (line for line in result["table"] if line["metric"] == "video_hit@0.5")
+    assert [plain[x] for x in ("mean", "spread", "paper", "gain")] == pytest.approx([0.25, 0.125**0.5, 0.604, None])
+    assert [ours[x] for x in ("mean", "spread", "paper", "gain", "high")] == [1, 0, 0.68, 0.75, 1] and ours[
+        "low"
+    ] < 0.75
     assert "not the videos of JHMDB-21" in result["notes"][1]
 
 

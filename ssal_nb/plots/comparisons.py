@@ -37,7 +37,9 @@ def comparison(
             if each["paper"].notna().any():
                 theirs = {value: 100 * each["paper"], "marker": diamond, "line_dash": "dot", "showlegend": False}
                 figure.add_scatter(**shared | theirs, name=f"{text}, paper", row=1, col=column)
-    figure.update_traces(mode="lines+markers")
+    figure.update_traces(mode="lines+markers").update_xaxes(rangemode="nonnegative").update_yaxes(
+        rangemode="nonnegative"
+    )
     if table["paper"].notna().any():
         figure.add_scatter(x=[None], y=[None], name=paper, mode="markers", marker=diamond | {"color": "#444"})
     styled(figure, title, "", "Percent" * curves).update_annotations(font_size=12)

@@ -142,7 +142,8 @@ def gather(
         raise InputError(f"Only some runs could read {key}; mend it, and delete the runs' {split}-metrics.json files.")
     truth = truth.subset(key for key in truth.labels if key not in next(iter(skipped)))
     table = pd.DataFrame(_lines(grid, cells, truth, split))
-    shown = list(dict.fromkeys([*grid.metrics, *grid.gains]))
+    known = set(table.dropna(subset=["mean", "paper"], how="all")["metric"])
+    shown = [metric for metric in dict.fromkeys([*grid.metrics, *grid.gains]) if metric in known]
     if grid.pictures:
         figure = weight_maps(_weights(Run.open(first.path, own.get("model")), truth), title)
     else:
