@@ -39,6 +39,10 @@ class Desk:
         self.run, self.drafts = run, Drafts(run.path)
         self._chosen = None if videos is None else among(videos, run.data.videos, "a video of this run")
         self._seen: dict[str, str | None] = {}  # each draft's version, when this page last read or wrote it
+        self._opened: dict[str, int | None] = {}  # and each label's
+
+    def _version(self, video: str) -> int | None:
+        return self.run.folder.labels.versions().get(video)
 
     def _label(self, video: str) -> Label:
         return self.run.labels.labels.get(video, Label())
@@ -56,6 +60,7 @@ class Desk:
 
     def open(self, video: str) -> Answer:
         "The video's label and draft, where it has them."
+        self._opened[video] = self._version(video)
         entry, label, notice = self.run.data.videos[video], self._label(video), ""
         if label.tubes is not None and not label.known(entry.frames).all():
             notice = "Only some of this video's frames were labelled. Marking it as done vouches for all of them."
@@ -110,6 +115,9 @@ class Desk:
     def finish(self, video: str, actors: list[Actor] | None, force: bool = False) -> Answer:
         "Make `actors` the video's label. The draft goes only once that is saved."
         with self._writing(video, force):
+            if not force and self._version(video) != self._opened[video]:
+                raise InputError("This video has been labelled since you opened it. Trying again replaces that label.")
             self.run.set_label(video, finished(actors, self._label(video)))
+            self._opened[video] = self._version(video)
             self.drafts.write(self.run.data.videos[video], None)
         return {}

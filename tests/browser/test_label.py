@@ -277,6 +277,24 @@ def test_a_slow_proposal_neither_blocks_nor_replaces_an_edit(lab, run):
     assert person.root.locator(".ssal-box").inner_text() == "jump"
 
 
+def test_done_drops_no_typed_class_and_finishes_one_video(lab, run):
+    person = Person.at(lab, run)
+    for step in ("Next video", "Previous video"):
+        person.drag(20, 20, 60, 60)
+        person.press("1")
+        person.click(step)
+    person.press("c", *"bow")
+    person.click("Done")
+    assert "“bow”" in person.part("notice").inner_text() and not run.labelled.labels
+    person.press("Enter")
+
+    person.click("Done")
+    lab.page.mouse.down(click_count=2)  # a double click, whose second half finds the next video open
+    lab.page.mouse.up(click_count=2)
+    person.settle()
+    assert {key: label.classes for key, label in run.labelled.labels.items()} == {FIRST: ["bow"]}
+
+
 def test_a_failed_save_is_shown_and_holds_the_video(lab, run):
     person = Person.at(lab, run)
     (run.path / "drafts").write_text("in the way")

@@ -63,7 +63,7 @@ class Controls {
       end: () => desk.editActor(endingAt),
       name: () => parts.name.focus({ preventScroll: true }),
       none: () => desk.edit(actors?.length === 0 ? null : []),
-      done: () => desk.finish(),
+      done: () => this.#finish(),
       undo: () => desk.travel("undo", "redo"),
       redo: () => desk.travel("redo", "undo"),
       startOver: () => desk.startOver(),
@@ -76,6 +76,14 @@ class Controls {
     desk.changed();
   }
 
+  // A class that was typed and not entered would be lost.
+  #finish() {
+    const { name } = this.view.parts;
+    if (!name.value.trim()) return this.desk.finish();
+    name.focus({ preventScroll: true });
+    this.desk.say(`First press Enter to use the class “${name.value.trim()}”, or Escape to drop it.`);
+  }
+
   #seek(frame) {
     const { player } = this.desk;
     if (player.playing) player.pause();
@@ -85,15 +93,17 @@ class Controls {
   #setClass(name) {
     const label = this.view.classNamed(name) ?? name;
     this.view.parts.name.value = "";
+    this.desk.notice = "";
     if (name) this.desk.editActor((actor) => ({ ...actor, label }));
     this.desk.changed();
   }
 
   // Focus goes back to the root, as a button that is redrawn would drop it, and Jupyter would get the keys.
-  #click({ target }) {
+  #click({ target, detail }) {
     const button = target.closest("button");
     if (!button) return;
     this.#focus();
+    if (button.dataset.act === "done" && detail > 1) return; // a double click must not finish the next video too
     if (button.dataset.act) this.#act(button.dataset.act);
     else this.#setClass(button.dataset.name);
   }
