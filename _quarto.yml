@@ -102,6 +102,7 @@ website:
         contents:
           - models/contract.ipynb
           - models/light.ipynb
+          - models/encoders.ipynb
           - models/person.ipynb
           - models/prediction.ipynb
           - models/actors.ipynb
@@ -114,6 +115,23 @@ website:
           - models/routing.ipynb
           - models/head.ipynb
           - models/weights.ipynb
+      - section: The paper's experiments
+        contents:
+          - runs/reproduction.ipynb
+          - runs/tables.ipynb
+          - semi/baselines.ipynb
+          - semi/stable.ipynb
+          - active/rivals.ipynb
+          - runs/findings.ipynb
+          - metrics/gains.ipynb
+          - runs/sharing.ipynb
+      - section: Object segmentation
+        contents:
+          - runs/segmentation.ipynb
+          - models/seq2seq.ipynb
+          - models/following.ipynb
+          - data/segments.ipynb
+          - metrics/regions.ipynb
       - section: Metrics
         contents:
           - metrics/precision.ipynb

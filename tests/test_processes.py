@@ -67,11 +67,34 @@ for name in "consistency pseudo_label mixmatch class_consistency variance_gradie
     batches = Batches(run.labelled, run.pool, student.clip_shape, (2, 2), 0, FrameCache())
     train(student, method, batches, Views(crop=40), Schedule(2))
     torch.save([student.state_dict(), method.state_dict()], f"{name}-{rank}.rival")
+exec(sys.argv[2])
+seen["released"] = released_step(slice(int(rank), None, 2))
 try:
     ssal.Run.create("videos", ssal.open_dataset("videos"))
 except ssal.InputError as error:
     seen["refusal"] = str(error)
 json.dump(seen, open(f"seen-{rank}.json", "w"))
+"""
+RELEASED_STEP = """
+import torch
+import ssal_nb as ssal
+from ssal_nb.semi.learner import Learner, Schedule
+from ssal_nb.semi.methods import ViewedBatch
+from ssal_nb.semi.recipes import ReleasedMethod
+
+class Small(torch.nn.Conv3d):
+    def forward(self, clips, hints=None):
+        maps = super().forward(clips.transpose(1, 2))
+        return ssal.Detection(maps[:, 0], maps[:, 1:].mean((2, 3, 4)).sigmoid())
+
+def released_step(rows):
+    "The losses and the gradient's norm, when this process has those rows of one fixed batch."
+    torch.manual_seed(0)
+    weak, strong = torch.rand(2, 4, 3, 3, 16, 16)[:, rows]
+    masks = (torch.rand(2, 3, 16, 16) < torch.tensor([0.1, 0.8]).view(2, 1, 1, 1)).float()[rows]
+    batch = ViewedBatch(weak, strong, masks, torch.ones_like(masks), torch.eye(2)[rows], torch.zeros(len(masks)) > 0)
+    losses, norm = Learner(Small(3, 3, 1), ReleasedMethod(), Schedule(9), torch.device("cpu")).step(batch, 5)
+    return [float(value) for value in (*losses.values(), norm)]
 """
 ELSEWHERE = ("paper", "released", "supervised", "variance", "gradient")  # their code runs in another case
 LOOPBACK = {"CUDA_VISIBLE_DEVICES": "", "OMP_NUM_THREADS": "1", "GLOO_SOCKET_IFNAME": "lo"}
@@ -96,7 +119,7 @@ def test_two_processes_agree_share_the_pool_and_have_one_writer(small_folder, qu
     (tmp_path / "script.py").write_text(SCRIPT)
     settings = json.dumps(asdict(quick.changed(steps=5, checkpoint_seconds=0)))
     meeting = ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
-    launch(tmp_path, "torch.distributed.run", *meeting, "--nproc-per-node=2", "script.py", settings)
+    launch(tmp_path, "torch.distributed.run", *meeting, "--nproc-per-node=2", "script.py", settings, RELEASED_STEP)
     first, second = (json.loads((tmp_path / f"seen-{rank}.json").read_text()) for rank in (0, 1))
 
     weights = [torch.load(tmp_path / f"weights-{rank}.pt") for rank in (0, 1)]
@@ -106,6 +129,8 @@ def test_two_processes_agree_share_the_pool_and_have_one_writer(small_folder, qu
     rivals = [[torch.load(file) for file in sorted(tmp_path.glob(f"*-{rank}.rival"))] for rank in (0, 1)]
     assert len(rivals[0]) == 6
     torch.testing.assert_close(*rivals, rtol=0, atol=0)
+    exec(RELEASED_STEP, names := {})
+    assert first["released"] == pytest.approx(names["released_step"](slice(None)), rel=1e-5)
     in_run = [[path for path in seen["written"] if "run/" in path] for seen in (first, second)]
     assert in_run[0] and not in_run[1]
 

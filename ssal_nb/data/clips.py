@@ -66,7 +66,8 @@ class Batch(NamedTuple):
     given: Tensor | None = None  # uint8 [B, H, W]: in segmentation, the object's mask on each clip's first frame
 
     def to(self, device: torch.device) -> "Batch":
-        return Batch(*(part.to(device, non_blocking=True) for part in self if part is not None))
+        parts = (part.pin_memory() if device.type == "cuda" else part for part in self if part is not None)
+        return Batch(*(part.to(device, non_blocking=True) for part in parts))
 
 # %% ../../nbs/data/clips.ipynb #93da63da
 TAGGED_SHARE, REDRAWS = 0.25, 100

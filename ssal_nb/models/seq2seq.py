@@ -8,7 +8,6 @@ __all__ = ['ConvLSTM', 'is_segmenter', 'Seq2Seq', 'SmallSeq2Seq']
 # %% ../../nbs/models/seq2seq.ipynb #29cffdc9
 from collections.abc import Callable
 from itertools import pairwise
-from typing import Any
 
 import torch
 import torch.nn.functional as F

@@ -157,6 +157,8 @@ class Parts:
     def settle(self, settings: Settings, changes: dict[str, Any]) -> Settings:
         "`settings` with `changes`, checked, and with the user's parts replaced by their names."
         named = {role: self._adopt(role, changes[role]) for role in _BUILT_IN if role in changes}
+        if changes.get("weights"):
+            named["weights"] = str(Path(changes["weights"]).expanduser().absolute())
         settings = settings.changed(**changes | named)
         for role, names in _BUILT_IN.items():
             if ":" not in getattr(settings, role):
@@ -172,6 +174,8 @@ class Parts:
         choose(dict.fromkeys(["last", "best"]), settings.keep, "keep")
         if settings.model == "seq2seq" and (settings.frames < 2 or settings.size % 32 or settings.crop % 32):
             raise InputError("The model seq2seq needs at least 2 frames, and a size and crop that are multiples of 32.")
+        if settings.model == "capsule" and settings.frames == Settings.frames and "frames" not in changes:
+            raise InputError('For the capsule network and its defaults, use Settings().changed(model="capsule").')
         if settings.model == "capsule":
             check_clip_size(settings.frames, settings.size, settings.crop)
         elif settings.weights:
@@ -183,8 +187,8 @@ class Parts:
         settings = settings or Settings()
         own = {role: name for role in _BUILT_IN if ":" in (name := getattr(settings, role))}
         if weights := changes.get("weights", settings.weights):
-            changes = changes | {"weights": str(Path(weights).expanduser().absolute())}
-            if not Path(changes["weights"]).is_file():
+            changes = changes | {"weights": weights}
+            if not Path(weights).expanduser().is_file():
                 raise InputError(f"There is no file of weights at {weights}.")
         return self.settle(settings, own | changes)
 

@@ -43,7 +43,14 @@ PAPER_METHOD: dict[str, Any] = {  # what does not depend on the network
     "noise": "paper",
     "score": "paper",
 }
+_RELEASED_METHOD = {
+    "method": "released",
+    "supervision": "default",
+    "warm_start": True,
+    "noise": "uniform",
+    "score": "released",
+}
 PRESETS: dict[str, dict[str, Any]] = {
-    "paper": _BOTH | PAPER_METHOD | {"ema": 0.996},
-    "released": _BOTH | {"method": "released", "attention": "released", "keep": "best", "score": "released"},
+    "paper": _BOTH | PAPER_METHOD | {"ema": 0.996, "attention": "edges", "keep": "last"},
+    "released": _BOTH | _RELEASED_METHOD | {"ema": 0.99, "attention": "released", "keep": "best"},
 }

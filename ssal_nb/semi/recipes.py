@@ -12,9 +12,10 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from ..core.processes import summed
 from ..models.contract import detect
 from ..ops.attention import pixel_weights
-from ..ops.losses import dice, margin_loss, pixel_entropy, spread_loss
+from ..ops.losses import margin_loss, pixel_entropy, spread_loss
 from .methods import MeanTeacher, ViewedBatch
 
 # %% ../../nbs/semi/recipes.ipynb #dcae48a1
@@ -64,8 +65,10 @@ class ReleasedMethod(MeanTeacher):
         weights = 2 * pixel_weights(*probs, self.radius, self.kind, self.filtered) if self.kind else 1
         error = F.mse_loss(logits, target).lerp((weights * smoothed.square()).mean(), ramp)
 
-        pooled = dice((logits[:count].sigmoid() * batch.known)[None], (batch.masks * batch.known)[None])[0]
-        losses = {"mask": pixel_entropy(logits[:count], batch.masks, batch.known) + pooled}
+        found, truth = logits[:count].sigmoid() * batch.known, batch.masks * batch.known
+        sums = torch.stack([(found * truth).sum(), found.sum() + truth.sum(), truth.new_full((), count)])
+        shared, total, labelled = summed(sums)  # over the whole batch, however many processes share it
+        losses = {"mask": pixel_entropy(logits[:count], batch.masks, batch.known) + 1 - (2 * shared + 1) / (total + 1)}
         if scores is not None:
-            losses["class"] = self.class_weight * spread_loss(scores[:count], batch.classes) / count
+            losses["class"] = self.class_weight * spread_loss(scores[:count], batch.classes) / labelled
         return losses | {"consistency": self.consistency_weight * error}
