@@ -25,9 +25,9 @@ test: $(READY)
 	OMP_NUM_THREADS=1 $(BIN)/pytest -n 2
 	OMP_NUM_THREADS=1 $(BIN)/nbdev-test --n-workers 2
 
-# JupyterLab and the site from `make docs`, in Chromium.
+# JupyterLab and the site from `make docs`, in Chromium. Threads that spin would crawl beside a busy browser.
 test-browser: $(READY)
-	$(BIN)/pytest tests/browser
+	OMP_WAIT_POLICY=PASSIVE $(BIN)/pytest tests/browser
 
 # Lint, types, and that the package and the README match the notebooks.
 check: $(READY)
