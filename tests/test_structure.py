@@ -11,7 +11,7 @@ import pytest
 import ssal_nb as ssal
 
 PACKAGE = Path(ssal.__file__).parent
-LAYERS = [["core"], ["data", "ops", "plots"], ["formats", "metrics", "models"], ["semi", "active"], ["runs"]]
+LAYERS = [["core"], ["data", "ops", "plots"], ["formats", "metrics", "models"], ["semi", "active", "weak"], ["runs"]]
 LAYERS += [["explore", "commands"], ["cli"]]
 LAYER = {folder: number for number, folders in enumerate(LAYERS) for folder in folders}
 MODULES = [path for path in sorted(PACKAGE.rglob("*.py")) if not path.name.startswith("_")]
