@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from ssal_nb.explore.attention import fft as fft
     from ssal_nb.explore.augmentation import augment as augment
+    from ssal_nb.explore.hints import cues as cues
     from ssal_nb.explore.history import training as training
     from ssal_nb.explore.labeller import label as label
     from ssal_nb.explore.noises import noise as noise
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
 
 _HOMES = {
     "augment": "augmentation",
+    "cues": "hints",
     "fft": "attention",
     "label": "labeller",
     "noise": "noises",
