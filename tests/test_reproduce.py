@@ -43,10 +43,12 @@ def reproduce(command, folder):
 @pytest.mark.parametrize("name", RECIPES)
 def test_each_recipe_gives_its_table_and_figure_and_then_has_nothing_left_to_do(name, reproduce):
     make, (benchmark, *_) = RECIPES[name]
-    flags = ["--seed", 0, *{"singh-figure4": ["--budgets", "40%"], "singh-table3": ["--validation", 0.3]}.get(name, [])]
+    flags = ["--seed", 0, *["--budgets", "40%"] * (len(make(benchmark).budgets) == 1)]
+    flags += ["--validation", 0.3] * (name in ("singh-table3", "ssal-attention"))
     result, grid = reproduce(name, *flags), make(benchmark)
     table = pd.read_csv(result["csv"])
-    assert list(table["row"].unique()) == [row.title for row in grid.rows] and "not the paper's" in result["title"]
+    assert list(table["row"].unique()) == [row.title for row in grid.rows]
+    assert ("not the paper's" in result["title"]) == name.startswith("singh")
     assert table[table["metric"].isin(grid.gains)]["mean"].between(0, 1).all()
     assert table["gain"].notna().any() == (len(grid.rows) > 1)
     trace = "weight" if grid.pictures else grid.rows[-1].title
@@ -57,6 +59,7 @@ def test_each_recipe_gives_its_table_and_figure_and_then_has_nothing_left_to_do(
     for row in grid.rows:
         last = ssal.Run.open([run["path"] for run in runs if row.name in run["rows"]][-1])
         assert {option: getattr(last.round().settings, option) for option in row.changes} == row.changes
+        assert last.round().settings.steps == round(row.effort)
 
 
 def test_spreads_and_gains_come_from_the_runs_and_stand_beside_the_printed_values(reproduce, tmp_path):

@@ -9,12 +9,14 @@ __all__ = ['representatives', 'Diverse']
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import islice
+from typing import Any
 
 import numpy as np
 import torch
 from torch import nn
 
 from ..core.errors import InputError
+from ..core.names import TRANSFORMER_ENCODER, is_transformer
 from ..core.prefetch import prefetched
 from ..core.processes import processes, shared_out
 from ..core.progress import progress
@@ -23,6 +25,7 @@ from ..data.clips import as_clips
 from ..data.dataset import Dataset, Entry
 from ..data.video import Video
 from ..models.light import LightDetector
+from ..models.transformer import TransformerDetector
 
 # %% ../../nbs/active/diverse.ipynb #d1c3050a
 def _distances(points: np.ndarray, centres: np.ndarray) -> np.ndarray:
@@ -67,16 +70,17 @@ def representatives(
 class Diverse:
     "Pick videos that are typical of the pool, and unlike each other and the labelled ones. It needs no detector."
 
-    encoder: str = "mobilenetv3_large_100.ra_in1k"
+    encoder: str = TRANSFORMER_ENCODER
     pretrained: bool = True  # random weights need no download, and tell apart little more than colours
     cache: FrameCache = field(default_factory=FrameCache)
     side: int = 128
 
-    def _network(self) -> LightDetector:
+    def _network(self) -> Any:
+        kind = TransformerDetector if is_transformer(self.encoder) else LightDetector
         with torch.random.fork_rng([]):
             torch.default_generator.manual_seed(0)
             try:
-                return LightDetector(1, self.encoder, self.pretrained).to(processes().device).eval()
+                return kind(1, self.encoder, self.pretrained).to(processes().device).eval()
             except InputError as error:
                 raise InputError(f"{error} The strategy random needs no encoder.") from error
 
@@ -88,11 +92,10 @@ class Diverse:
     def features(self, entries: Sequence[Entry]) -> dict[str, np.ndarray]:
         "A vector for each video."
         network, found = self._network(), dict[str, np.ndarray]()
-        mean, std = network.get_buffer("mean"), network.get_buffer("std")
         videos = iter(progress(prefetched(self._read, entries, workers=2), "Looking at videos", total=len(entries)))
         while batch := dict(islice(videos, 16)):
-            images = (as_clips(np.concatenate(list(batch.values()))).to(mean.device) - mean) / std
-            pooled = network.encoder(images)[-1].unflatten(0, (len(batch), -1)).mean((1, 3, 4))  # [videos, D]
+            summaries = network.summarise(as_clips(np.concatenate(list(batch.values()))).to(processes().device))
+            pooled = summaries.unflatten(0, (len(batch), -1)).mean(1)  # [videos, D]
             found |= zip(batch, pooled.cpu().numpy(), strict=True)
         return found
 

@@ -8,7 +8,7 @@ __all__ = ['BLOCK', 'QUALITY', 'FrameCache']
 # %% ../../nbs/data/cache.ipynb #f9c630c3
 import io
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from itertools import groupby
 from math import ceil
@@ -46,6 +46,17 @@ def _by_block(frames: Sequence[int]) -> list[tuple[int, list[int]]]:
     return [(block, list(group)) for block, group in groupby(sorted(set(frames)), lambda frame: frame // BLOCK)]
 
 
+def _members(path: Path, names: Sequence[str]) -> dict[str, bytes]:
+    "The named members of an archive, which now counts as used; none if it is absent or damaged."
+    try:
+        with ZipFile(path) as archive:
+            members = {name: archive.read(name) for name in names}
+        os.utime(path)
+    except (FileNotFoundError, BadZipFile, KeyError):
+        return {}
+    return members
+
+
 class FrameCache:
     "Frames on disk, shared by all runs and processes."
 
@@ -69,20 +80,21 @@ class FrameCache:
             jpegs |= zip(missing, map(_jpeg, video.stream(size, missing)), strict=False)
         return _pixels(video, frames, jpegs)
 
+    def remembered(self, name: str, make: Callable[[], bytes]) -> bytes:
+        "What `make` gives, kept under `name` beside the frames, within the same cap."
+        path = self.folder / f"{name}.zip"
+        if not (members := _members(path, ["value"])):
+            self._store(path, members := {"value": make()})
+        return members["value"]
+
     def _path(self, video: Video, size: tuple[int, int], block: int) -> Path:
         fingerprint = video.source.fingerprint(slice(block * BLOCK, (block + 1) * BLOCK))
         return self.folder / f"{fingerprint}-{size[0]}x{size[1]}-{block}.zip"
 
     def _load(self, video: Video, size: tuple[int, int], block: int, wanted: list[int]) -> dict[int, bytes]:
         "The `wanted` frames of one block; none if it is absent or damaged."
-        path = self._path(video, size, block)
-        try:
-            with ZipFile(path) as archive:
-                jpegs = {frame: archive.read(f"{frame}.jpg") for frame in wanted}
-            os.utime(path)
-        except (FileNotFoundError, BadZipFile, KeyError):
-            return {}
-        return jpegs
+        members = _members(self._path(video, size, block), [f"{frame}.jpg" for frame in wanted])
+        return dict(zip(wanted, members.values(), strict=False))
 
     def _fill(self, video: Video, size: tuple[int, int], block: int) -> dict[int, bytes]:
         "Store `block` and return its frames. Store the absent blocks between the same key frames too."
@@ -99,18 +111,18 @@ class FrameCache:
         stream = video.stream(size, (frame for each in paths for frame in _frames_of(each)))
         for each, path in paths.items():
             jpegs = dict(zip(_frames_of(each), map(_jpeg, stream), strict=False))
-            written += self._store(path, jpegs)
+            written += self._store(path, {f"{frame}.jpg": jpeg for frame, jpeg in jpegs.items()})
             if each == block:
                 found = jpegs
             if found and written > self.limit / 2:  # going on would push out what was asked for
                 break
         return found
 
-    def _store(self, path: Path, jpegs: dict[int, bytes]) -> int:
+    def _store(self, path: Path, members: dict[str, bytes]) -> int:
         with atomic(path, durable=False) as draft:
             with ZipFile(draft, "w") as archive:
-                for index, jpeg in jpegs.items():
-                    archive.writestr(f"{index}.jpg", jpeg)
+                for name, contents in members.items():
+                    archive.writestr(name, contents)
             size = draft.stat().st_size
         self._room -= size
         if self._room < 0:

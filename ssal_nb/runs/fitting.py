@@ -22,6 +22,7 @@ from ..data.clips import Batches
 from ..data.dataset import Dataset
 from ..data.segments import ObjectBatches
 from ..models.contract import clip_shape_of
+from ..models.descriptions import describes
 from ..models.seq2seq import is_segmenter
 from .folder import Round, RunFolder, warn_skipped
 from .guards import sweep
@@ -29,6 +30,7 @@ from .parts import Parts, schedule_for, views_for
 from .segmentation import given_pool
 from .settings import Settings
 from ..semi.checkpoints import load_checkpoint, save_checkpoint
+from ..semi.probe import fit_classes
 from ..semi.training import Step, train
 
 # %% ../../nbs/runs/fitting.ipynb #c5063f50
@@ -120,6 +122,12 @@ def _fit(
     title = f"Round {current.number}, {len(plan['labelled'])} labels"
     try:
         trained = train(student, method, batches, views_for(settings), schedule, current.checkpoint, callback, title)
+        if describes(student):
+            batches.skipped |= fit_classes(student, lessons, pool, cache, settings.pool_weight * bool(counts[1]))
+            if trained.teacher is not None:
+                trained.teacher.get_submodule("classifier").load_state_dict(
+                    student.get_submodule("classifier").state_dict()
+                )
     except InputError:
         folder.check_present()  # the better message, if the videos moved meanwhile
         raise

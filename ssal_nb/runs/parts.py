@@ -19,17 +19,21 @@ import torch
 from torch import nn
 
 from ..active.diverse import Diverse
+from ..active.doubt import Doubt
 from ..active.rivals import DiverseNoiseAug, DropoutEntropy, DropoutUncertainty, ViewAug
 from ..active.strategies import NoiseAug, Strategy, random_picks
 from ..core.errors import InputError, choose
+from ..core.names import is_transformer
 from ..core.processes import is_first
 from ..data.cache import FrameCache
 from ..data.clips import ClipShape
 from ..models.capsule import FROM_SCRATCH, VideoCapsuleNet, check_clip_size
 from ..models.contract import PRECISIONS
+from ..models.descriptions import describes
 from ..models.encoders import check_encoder
 from ..models.light import LightDetector
 from ..models.seq2seq import Seq2Seq, SmallSeq2Seq
+from ..models.transformer import TransformerDetector
 from ..ops.attention import FILTERED, FILTERS
 from ..ops.noise import NOISES, SCORES
 from ..ops.views import Views
@@ -42,6 +46,11 @@ from ..semi.stable import StableMeanTeacher
 
 # %% ../../nbs/runs/parts.ipynb #871f6adf
 def _light(settings: Settings, classes: int, download: bool) -> nn.Module:
+    if is_transformer(settings.encoder):
+        pretrained, mirrored = settings.pretrained and download, settings.flip > 0
+        return TransformerDetector(
+            classes, settings.encoder, pretrained, mirrored=mirrored, precision=settings.precision
+        )
     if settings.pretrained:
         return LightDetector(classes, settings.encoder, pretrained=download, frozen=settings.frozen)
     return LightDetector(classes, settings.encoder, pretrained=False, frozen=0, encoder_rate=1)
@@ -98,6 +107,14 @@ def noise_aug_for(s: Settings, kind: type[NoiseAug] = NoiseAug, **options: Any) 
     return kind(s.level, s.variants, s.noise, s.score, s.window, s.scored_clips, s.seed, cache, crop, **options)
 
 
+def _auto(settings: Settings) -> Strategy:
+    def pick(detector: nn.Module | None, *rest: Any) -> Any:
+        name = "diverse" if detector is None else "doubt" if describes(detector) else "noise_aug"
+        return STRATEGIES[name](settings)(detector, *rest)
+
+    return pick
+
+
 MODELS = {"light": _light, "capsule": _capsule, "seq2seq": _seq2seq}
 METHODS: dict[str, Callable[[Settings], nn.Module]] = {
     "mean_teacher": lambda s: _supervised_by(s, _mean_teacher(s)),
@@ -114,6 +131,8 @@ METHODS: dict[str, Callable[[Settings], nn.Module]] = {
     "stable_mean_teacher": _baseline(StableMeanTeacher),
 }
 STRATEGIES: dict[str, Callable[[Settings], Strategy]] = {
+    "auto": _auto,
+    "doubt": lambda settings: Doubt(settings.scored_clips, FrameCache(settings.cache_gb)),
     "noise_aug": noise_aug_for,
     "diverse": _diverse,
     "diverse_noise_aug": lambda settings: DiverseNoiseAug(noise_aug_for(settings), _diverse(settings)),

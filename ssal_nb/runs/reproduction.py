@@ -93,10 +93,10 @@ class Reproduction:
             raise InputError(f"Name each seed once, not {list(seeds)}.")
 
         papers = Settings().changed(**base_settings(self.benchmark, small=False))
-        small = changes.get("model", papers.model) != papers.model
+        small = self.grid.ours is None and changes.get("model", papers.model) != papers.model
         if self.benchmark == YOUTUBE and changes.get("model") == "light":
             del changes["model"]  # the segmenter's small form
-        base = Settings().changed(**base_settings(self.benchmark, small))
+        base = Settings().changed(**base_settings(self.benchmark, small) if self.grid.ours is None else self.grid.ours)
         self.settings = Parts().start(base, changes)
         if (self.settings.model == "seq2seq") != (self.benchmark == YOUTUBE) and ":" not in self.settings.model:
             raise InputError(f"{name} cannot use the model {self.settings.model}; leave it out, or choose light.")
@@ -111,6 +111,9 @@ class Reproduction:
         self._stages = Stages(self.out / "runs", data)
         for seed, row in ((seed, row) for seed in seeds for row in self.rows):
             settings = Parts().start(base, given := changes | row.changes | {"seed": seed})
+            settings = replace(
+                settings, steps=round(row.effort * settings.steps), epochs=round(row.effort * settings.epochs)
+            )
             own = {role: part for role, part in given.items() if role in ("model", "method", "strategy")}
             self.lanes.append(_Lane(row, self._stages.plan(settings, totals[row.rounds]), own))
 

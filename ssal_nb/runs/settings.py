@@ -13,14 +13,15 @@ from numbers import Integral, Real
 from typing import Any
 
 from ..core.errors import InputError, choose
-from .presets import CAPSULE, PRESETS
+from ..core.names import TRANSFORMER_ENCODER, is_transformer
+from .presets import CAPSULE, FINE_TUNED, PRESETS
 
 # %% ../../nbs/runs/settings.ipynb #987d0847
 _METHODS = (
     "mean_teacher, supervised, paper, released, consistency, pseudo_label, mixmatch, class_consistency, variance, "
     "gradient, variance_gradient, stable_mean_teacher"
 )
-_STRATEGIES = "noise_aug, diverse, diverse_noise_aug, random, mc_uncertainty, mc_entropy, views, balanced"
+_STRATEGIES = "auto, doubt, noise_aug, diverse, diverse_noise_aug, random, mc_uncertainty, mc_entropy, views, balanced"
 
 
 def _option(default: Any, meaning: str, low: float = 0, high: float = math.inf, alters_results: bool = True) -> Any:
@@ -38,14 +39,14 @@ class Settings:
     model: str = _option("light", "the detector: light, capsule, seq2seq (segmentation), or module:name")
     weights: str = _option("", "a file for the capsule network to start from: I3D weights, or the authors' checkpoint")
     precision: str = _option("auto", "the detector's arithmetic: auto (mixed on CUDA), float32, bfloat16 or float16")
-    encoder: str = _option("mobilenetv3_large_100.ra_in1k", "the timm encoder of light and seq2seq")
-    pretrained: bool = _option(True, "start the encoder from downloaded ImageNet weights")
-    frozen: int = _option(8, "a pretrained encoder stays as it is down to this stride", 0, 32)
+    encoder: str = _option(TRANSFORMER_ENCODER, "the timm encoder of light (a vit_, or convolutional) and of seq2seq")
+    pretrained: bool = _option(True, "start the encoder from downloaded weights")
+    frozen: int = _option(8, "a convolutional encoder stays as it is down to this stride", 0, 32)
     frames: int = _option(3, "frames in a clip", 1)
-    stride: int = _option(3, "video frames between a clip's frames", 1)
-    size: int = _option(128, "the shorter side of a frame as the detector sees it, in pixels", 16, 2160)
+    stride: int = _option(1, "video frames between a clip's frames", 1)
+    size: int = _option(168, "the shorter side of a frame as the detector sees it, in pixels", 16, 2160)
 
-    crop: int = _option(128, "the side of a training view, in pixels", 64, 2160)
+    crop: int = _option(140, "the side of a training view, in pixels", 64, 2160)
     zoom: float = _option(1.3, "views are scaled by up to this factor, in or out", 1, 4)
     turn: float = _option(10.0, "views are turned by up to this many degrees", 0, 180)
     flip: float = _option(0.5, "the chance that a view is mirrored; use 0 if classes differ by left and right", 0, 1)
@@ -58,11 +59,11 @@ class Settings:
 
     method: str = _option("mean_teacher", f"how to train: {_METHODS}, or module:name")
     supervision: str = _option("default", "the losses on labels: default or paper; paper and released keep their own")
-    steps: int = _option(1200, "training steps in a round", 1)
+    steps: int = _option(300, "training steps in a round", 1)
     epochs: int = _option(0, "if not 0, passes over the unlabelled videos in a round, in place of steps")
     labelled_clips: int = _option(8, "labelled clips in a batch", 1)
     unlabelled_clips: int = _option(3, "unlabelled clips in a batch, for methods that use them", 1)
-    learning_rate: float = _option(3e-3, "the peak learning rate")
+    learning_rate: float = _option(8e-3, "the peak learning rate")
     schedule: str = _option("cosine", "the learning rate over a round: cosine or constant")
     weight_decay: float = _option(0.01, "AdamW's weight decay")
     clip_norm: float = _option(5.0, "the largest norm of a step's gradient; 0 for no limit")
@@ -70,6 +71,7 @@ class Settings:
     warm_start: bool = _option(True, "start each round from the last round's weights")
     class_weight: float = _option(0.3, "the weight of the class loss")
     consistency_weight: float = _option(5.0, "the final weight of the consistency loss")
+    pool_weight: float = _option(0.5, "what a guessed class counts for beside a label, if the method uses the pool")
     baseline_weight: float = _option(1.0, "a factor on the own weights of pseudo_label and the methods listed after it")
     ema: float = _option(0.99, "the share of its weights that the teacher keeps at each step", 0, 1)
     attention: str = _option("edges", "the FFT filter: edges, released or none")
@@ -77,7 +79,7 @@ class Settings:
     radius: float = _option(4.0, "the FFT filter's cut-off, in cycles per frame", 0.01)
     window: int = _option(3, "frames in the temporal mean; odd", 1)
 
-    strategy: str = _option("noise_aug", f"how to pick: {_STRATEGIES}, or module:name")
+    strategy: str = _option("auto", f"how to pick: {_STRATEGIES}, or module:name")
     noise: str = _option("uniform", "NoiseAug's noise: uniform, gaussian or paper")
     level: float = _option(0.05, "the strength of the noise")
     variants: int = _option(8, "noisy copies of each clip, or passes with dropout", 2)
@@ -103,14 +105,21 @@ class Settings:
         if self.window % 2 == 0:
             raise InputError(f"The setting window must be odd, not {self.window}.")
 
+    def _suited_to(self, changes: dict[str, Any]) -> dict[str, Any]:
+        "The defaults of the detector that `changes` switch to, for the settings that are still at a default."
+        model, encoder = changes.get("model", "light"), str(changes.get("encoder", TRANSFORMER_ENCODER))
+        is_frozen = model == "light" and is_transformer(encoder)
+        suited = FINE_TUNED if self.encoder == TRANSFORMER_ENCODER and not is_frozen else {}
+        suited = suited | (CAPSULE if model == "capsule" != self.model else {})
+        return {k: v for k, v in suited.items() if getattr(self, k) in (getattr(Settings, k), FINE_TUNED.get(k))}
+
     def changed(self, **changes: Any) -> "Settings":
         "A copy with `changes`, of which `preset` stands for several."
         if "steps" in changes:
             changes = {"epochs": 0} | changes
         if "preset" in changes:
             changes = choose(PRESETS, changes.pop("preset"), "preset") | changes
-        if changes.get("model") == "capsule" != self.model:
-            changes = {k: v for k, v in CAPSULE.items() if getattr(self, k) == getattr(Settings, k)} | changes
+        changes = self._suited_to(changes) | changes
         names = [option.name for option in fields(self)]
         for name in changes.keys() - set(names):
             hints = [f" Did you mean {guess}?" for guess in get_close_matches(name, names, 1)]

@@ -48,6 +48,8 @@ def update_teacher(teacher: nn.Module, student: nn.Module, step: float, ema: flo
     "Move `teacher` towards `student` after `step`, counted from 0. In training mode it keeps its own buffers."
     olds, news = ([*each.parameters(), *(() if teacher.training else each.buffers())] for each in (teacher, student))
     for old, new in zip(olds, news, strict=True):
+        if isinstance(new, nn.Parameter) and not new.requires_grad:
+            continue
         if old.is_floating_point():
             old.lerp_(new, max(1 - ema, 1 / (step + 1)))
         else:
