@@ -46,7 +46,8 @@ def single_linkage(edges: np.ndarray, lengths: np.ndarray, count: int) -> tuple[
     ranks[lengths.argsort()] = np.arange(1, len(lengths) + 1)  # SciPy takes a length of 0 for no edge
     tree = minimum_spanning_tree(coo_array((ranks, edges.T.astype(np.int32)), (count, count))).tocoo()
 
-    head, tail, after, size, merges = list(range(count)), list(range(count)), [-1] * count, [1] * count, []
+    head, tail, after, size = list(range(count)), list(range(count)), [-1] * count, [1] * count
+    merges: list[int] = []
     for a, b in zip(*(ends[tree.data.argsort()].tolist() for ends in tree.coords), strict=True):
         while head[a] != a:
             a = head[a]
@@ -63,7 +64,7 @@ def single_linkage(edges: np.ndarray, lengths: np.ndarray, count: int) -> tuple[
         while track >= 0:
             order.append(track)
             track = after[track]
-    found = np.array(merges, int).reshape(-1, 3)
+    found = np.array(merges, np.int64).reshape(-1, 3)
     found[:, 0] = np.argsort(order)[found[:, 0]]
     return np.array(order), found
 

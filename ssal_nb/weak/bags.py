@@ -77,7 +77,7 @@ class Bag:
             if self.supplied is not None:
                 return self.supplied.boxes, members(Proposals(self.supplied.boxes / zoom), tracks)
             found = apt(tracks, self.video.frames, self.size, self.trimmed)
-            return np.minimum(found.boxes * zoom, np.float32(self.video.size * 2)), members(found, tracks)
+            return np.minimum(found.boxes * zoom, np.array(self.video.size * 2, np.float32)), members(found, tracks)
 
         boxes, held = remembered(self.path, propose)
         return Proposals(boxes), held

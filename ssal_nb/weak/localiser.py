@@ -7,12 +7,14 @@ __all__ = ['best_tubes', 'localise']
 
 # %% ../../nbs/weak/localiser.ipynb #27ae505c
 import logging
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
 from ..core.errors import InputError
+from ..core.memory import keep_freed_memory
 from ..core.progress import progress
 from ..data.dataset import Dataset, Label
 from ..data.tubes import Tube
@@ -27,25 +29,39 @@ def best_tubes(proposals: Proposals, scores: np.ndarray, names: Sequence[str]) -
     rows = zip(names, scores, strict=True) if len(proposals) else ()
     return tuple(proposals.tube(row.argmax(), name, score=row.max()) for name, row in rows)
 
-# %% ../../nbs/weak/localiser.ipynb #acf50efb
+# %% ../../nbs/weak/localiser.ipynb #99c40fd9
+def _check(
+    classes: Mapping[str, Sequence[str]], test: Collection[str], supervisions: Mapping[str, Supervision]
+) -> None:
+    "Refuse, before the long work, what would otherwise pass in silence."
+    if not any(classes.values()) or any(isinstance(names, str) for names in classes.values()):
+        raise InputError("Each training video needs a list of its classes, and some video must have one.")
+    for name, supervision in supervisions.items():
+        for priors, keys, split in (supervision.priors, classes, "training"), (supervision.test_priors, test, "test"):
+            if priors is not None and keys and not any(key in priors for key in keys):
+                raise InputError(f"The priors of {name!r} cover none of the {split} videos.")
+
+
 def localise(
     bags: Bags,
     classes: Mapping[str, Sequence[str]],  # the class names of each training video, by id
     test: Iterable[str],  # the ids of the videos to predict
     supervisions: Mapping[str, Supervision] | None = None,  # by name; by default "labels", the video labels alone
     options: MILOptions | None = None,
+    workers: int = 1,  # processes, for the videos that `bags` has not yet prepared
 ) -> dict[str, Dataset]:
     "Predictions under each supervision's name, and under `name++` too for one that has test priors."
     supervisions, options = supervisions or {"labels": Supervision()}, options or MILOptions()
-    if not (known := tuple(sorted({name for names in classes.values() for name in names}))):
-        raise InputError("No training video has a class to learn from.")
     videos, keys = {key: bags[key].video for key in test}, sorted(classes)
+    _check(classes, videos, supervisions)
+    replace(bags, videos={key: bags[key].video for key in keys} | videos).prepare(workers)
+    keep_freed_memory()
     vocabulary = bags.vocabulary(keys, options.components, options.samples, options.seed)
     encode = partial(bags.encoding, vocabulary=vocabulary)
     features = stage_path("features", vocabulary, [bags[key].path.stem for key in keys]).stem
     learned = list(learn(encode, {key: classes[key] for key in keys}, supervisions, options, features).values())
 
-    names = learned[0].names
+    names, known = learned[0].names, tuple(sorted({name for key in keys for name in classes[key]}))
     if lost := [name for name in known if name not in names]:
         logging.getLogger("ssal_nb").warning("Nothing moves in the proposals of %s: not learned.", ", ".join(lost))
     weights, biases = map(np.concatenate, zip(*(each.classifiers for each in learned), strict=True))

@@ -130,7 +130,8 @@ class _Learner:
     def _deal(self, shown: Sequence[Sequence[str]]) -> None:
         "From the classes `shown` by each example's video, make the labels of the final and the folds' classifiers."
         self.labels = np.array([[0 if name in names else -1 for names in shown] for name in self.names], np.int8)
-        self.judges, fold_labels, first = np.empty(len(self.instances), int), [], len(self.machine.pool)
+        self.judges, first = np.empty(len(self.instances), int), len(self.machine.pool)
+        fold_labels: list[np.ndarray] = []
         for name, labels in zip(self.names, self.labels, strict=True):
             if not labels.any():
                 raise InputError(f"Every usable training video shows {name!r}; learning needs some that do not.")
