@@ -17,6 +17,7 @@ FINE_TUNED: dict[str, Any] = {
     "size": 128,
     "crop": 128,
     "steps": 1200,
+    "unlabelled_clips": 3,
     "learning_rate": 3e-3,
 }
 CAPSULE: dict[str, Any] = {

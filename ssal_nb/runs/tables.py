@@ -143,8 +143,8 @@ def _figure4(benchmark: str) -> Grid:
     rows += [Row(f"radius{radius}", f"Radius {radius}", {"radius": radius}) for radius in (2, 8, 16)]
     return Grid("Figure 4: the filter", ("10%",), rows, final=True)
 
-# %% ../../nbs/runs/tables.ipynb #6d07dec1
-EFFORT = 3.5
+# %% ../../nbs/runs/tables.ipynb #c9e06ebf
+EFFORT = 3.62  # from benchmarks/effort.py
 _OURS = ("video_map@0.5", "accuracy", *HITS)
 
 
@@ -161,7 +161,7 @@ def _labels(benchmark: str) -> Grid:
 def _attention(benchmark: str) -> Grid:
     rows = [Row("off", "No filter", {"attention": "none", "consistency_weight": 1})]
     rows += [Row(f"radius{radius}", f"Radius {radius}", {"radius": radius}) for radius in (2, 4, 8)]
-    short = {"steps": 150, "pool_weight": 0, "validation": 0.25}
+    short = {"steps": 150, "size": 168, "crop": 140, "pool_weight": 0, "validation": 0.25}
     return Grid("What FFT attention adds", ("10%",), rows, _OURS, _OURS, final=True, ours=short)
 
 
