@@ -45,5 +45,6 @@ setup: $(READY)
 
 $(READY): settings.ini setup.py pyproject.toml
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --editable '.[explore,dev]'
+	$(BIN)/pip install --quiet --editable '.[explore,weak,dev]'
+	$(BIN)/pip install --quiet --no-deps vos-benchmark  # checks J and F; it would install a second OpenCV
 	touch $@

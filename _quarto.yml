@@ -30,6 +30,7 @@ website:
           - tutorials/radius_and_noise.ipynb
           - tutorials/own_script.ipynb
           - tutorials/own_parts.ipynb
+          - tutorials/video_labels.ipynb
       - differences.ipynb
       - results.ipynb
       - section: Explorers
@@ -39,6 +40,7 @@ website:
           - explore/pool.ipynb
           - explore/augmentation.ipynb
           - explore/history.ipynb
+          - explore/hints.ipynb
           - explore/subjects.ipynb
           - explore/frame.ipynb
       - section: Labelling
@@ -65,8 +67,10 @@ website:
           - semi/learner.ipynb
           - semi/training.ipynb
           - semi/checkpoints.ipynb
+          - semi/probe.ipynb
           - active/strategies.ipynb
           - active/diverse.ipynb
+          - active/doubt.ipynb
       - section: Runs
         contents:
           - runs/run.ipynb
@@ -101,7 +105,11 @@ website:
       - section: Models
         contents:
           - models/contract.ipynb
+          - models/transformer.ipynb
+          - ops/motion.ipynb
+          - models/descriptions.ipynb
           - models/light.ipynb
+          - models/layers.ipynb
           - models/encoders.ipynb
           - models/person.ipynb
           - models/prediction.ipynb
@@ -137,6 +145,7 @@ website:
           - metrics/precision.ipynb
           - metrics/hits.ipynb
           - metrics/report.ipynb
+          - metrics/auc.ipynb
       - section: Data
         contents:
           - data/video.ipynb

@@ -12,5 +12,5 @@ setup(
     version=settings["version"],
     description=settings["description"],
     install_requires=settings["requirements"].split(),
-    extras_require={name: settings[f"{name}_requirements"].split() for name in ("explore", "dev")},
+    extras_require={name: settings[f"{name}_requirements"].split() for name in ("explore", "weak", "dev")},
 )

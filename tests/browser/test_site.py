@@ -53,7 +53,7 @@ def test_a_page_is_whole(page, name):
     assert name == "index.html" or (SITE / name).as_uri() in sidebar
 
 
-@pytest.mark.parametrize("name", ["attention", "noises", "pool", "augmentation", "history"])
+@pytest.mark.parametrize("name", ["attention", "noises", "pool", "augmentation", "history", "hints"])
 def test_a_twin_works_without_a_kernel(page, name):
     page.goto((SITE / "explore" / f"{name}.html").as_uri())
     twin = page.locator(".ssal-twin").first
