@@ -30,4 +30,6 @@ if __name__ == "__main__":
     steps = ssal.Settings().steps
     effort = (steps * step["mean_teacher"] + reading) / (steps * step["supervised"])
     print({name: f"{seconds:.3f} s a step" for name, seconds in step.items()})
-    print(f"The pool takes {reading:.0f} s from a cold cache, so supervised training gets {effort:.2f} times the steps.")
+    print(
+        f"The pool takes {reading:.0f} s from a cold cache, so supervised training gets {effort:.2f} times the steps."
+    )

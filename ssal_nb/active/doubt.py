@@ -26,11 +26,13 @@ def doubtful(
     logits: np.ndarray,  # `[N, K]`
     count: int,
     generator: np.random.Generator,
+    empty: np.ndarray | bool = False,  # `[N]`: the videos in which nobody was found
     shortlist: int = 3,  # videos for each one that is picked
 ) -> list[int]:
     "The rows of `count` typical points, among those whose two best classes are closest."
-    leads = np.ptp(np.sort(logits)[:, -2:], axis=1)
-    rows = np.flatnonzero(leads <= np.sort(leads)[: shortlist * count].max())
+    leads = np.where(empty, np.inf, np.ptp(np.sort(logits)[:, -2:], axis=1))
+    found = np.sort(leads[np.isfinite(leads)])
+    rows = np.flatnonzero(leads <= (found[: shortlist * count].max() if len(found) >= count else np.inf))
     return rows[representatives(points[rows], points[len(logits) :], count, generator)].tolist()
 
 # %% ../../nbs/active/doubt.ipynb #23133b26
@@ -59,4 +61,5 @@ class Doubt:
         weight, bias = (value.detach().cpu() for value in (detector.classifier.weight, detector.classifier.bias))
         logits = F.linear(features[: len(pool)], weight, bias)
         points = F.normalize((features - features.mean(0)) * feature_scales(features, detector.feature_kinds))
-        return [pool[row].id for row in doubtful(points.numpy(), logits.numpy(), budget, generator)]
+        empty = torch.zeros(len(entries)).scatter_reduce(0, owners, found.presence, "amax")[: len(pool)] < 0.5
+        return [pool[row].id for row in doubtful(points.numpy(), logits.numpy(), budget, generator, empty.numpy())]

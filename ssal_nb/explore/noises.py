@@ -47,7 +47,10 @@ class NoiseExplorer(Explorer):
         }
 
     def as_settings(self, values: Mapping[str, Any]) -> dict[str, Any]:
-        return {name: values[name] for name in ("level", "variants", "score")} | {"noise": values["kind"]}
+        return {name: values[name] for name in ("level", "variants", "score")} | {
+            "noise": values["kind"],
+            "strategy": "noise_aug",
+        }
 
     def _read(self, place: Place) -> Tensor:
         video, position = place

@@ -84,7 +84,8 @@ class TransformerDetector(nn.Module):
 
     @precision.setter
     def precision(self, name: str) -> None:
-        self._precision, native = name, torch.cpu.get_capabilities().get("avx512_bf16")
+        self._precision = name
+        native = torch.cpu.get_capabilities().get("avx512_bf16") and not torch.accelerator.is_available()
         self.encoder.to(torch.bfloat16 if name == "auto" and native else torch.float32)
 
     def _normalised(self, frames: Tensor) -> Tensor:

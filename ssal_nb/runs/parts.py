@@ -47,6 +47,10 @@ from ..semi.stable import StableMeanTeacher
 # %% ../../nbs/runs/parts.ipynb #871f6adf
 def _light(settings: Settings, classes: int, download: bool) -> nn.Module:
     if is_transformer(settings.encoder):
+        if download and not settings.pretrained and is_first():
+            logging.getLogger("ssal_nb").warning(
+                "A transformer is never trained here, so it will keep its random weights."
+            )
         pretrained, mirrored = settings.pretrained and download, settings.flip > 0
         return TransformerDetector(
             classes, settings.encoder, pretrained, mirrored=mirrored, precision=settings.precision
@@ -167,6 +171,15 @@ def _options(part: Any) -> str:
     return f"({', '.join(f'{k}={v!r}' for k, v in plain.items() if k[0] != '_' and k != 'training')})"
 
 
+def _check_for_default_detector(settings: Settings, changes: dict[str, Any]) -> None:
+    if settings.method == "class_consistency":
+        raise InputError("A frozen encoder has nothing to learn from class_consistency; use a convolutional one.")
+    unread = sorted(changes.keys() & {"noise", "level", "variants", "score", "score_crop"})
+    if unread and settings.strategy in ("auto", "doubt") and is_first():
+        message = 'The default detector picks by doubt, which ignores %s; add strategy="noise_aug" to use it.'
+        logging.getLogger("ssal_nb").warning(message, unread[0])
+
+
 @dataclass
 class Parts:
     "Builds what settings name, and remembers the user's own parts."
@@ -191,6 +204,12 @@ class Parts:
         choose(PRECISIONS, settings.precision, "precision")
         choose(dict.fromkeys(["cosine", "constant"]), settings.schedule, "schedule")
         choose(dict.fromkeys(["last", "best"]), settings.keep, "keep")
+        if settings.model == "seq2seq" and is_transformer(settings.encoder):
+            raise InputError(
+                'The model seq2seq needs a convolutional encoder; Settings().changed(model="seq2seq") has one.'
+            )
+        if settings.model == "light" and is_transformer(settings.encoder):
+            _check_for_default_detector(settings, changes)
         if settings.model == "seq2seq" and (settings.frames < 2 or settings.size % 32 or settings.crop % 32):
             raise InputError("The model seq2seq needs at least 2 frames, and a size and crop that are multiples of 32.")
         if settings.model == "capsule" and settings.frames == Settings.frames and "frames" not in changes:

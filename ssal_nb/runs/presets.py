@@ -50,7 +50,6 @@ PAPER_METHOD: dict[str, Any] = {  # what does not depend on the network
     "supervision": "paper",
     "class_weight": 1.0,
     "consistency_weight": 0.1,
-    "pool_weight": 0.0,
     "warm_start": False,
     "strategy": "noise_aug",
     "noise": "paper",
@@ -59,7 +58,6 @@ PAPER_METHOD: dict[str, Any] = {  # what does not depend on the network
 _RELEASED_METHOD = {
     "method": "released",
     "supervision": "default",
-    "pool_weight": 0.0,
     "warm_start": True,
     "strategy": "noise_aug",
     "noise": "uniform",

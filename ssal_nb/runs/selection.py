@@ -53,7 +53,10 @@ def _view(folder: RunFolder) -> tuple[list[Entry], Dataset]:
 @on_first
 def _answered(folder: RunFolder, request: dict[str, Any]) -> Selection | None:
     last = next(reversed(folder.picks.all()), None)
-    return last if last and last.request == request and last.waiting(folder.versions()) == last.batch else None
+    if not last or last.waiting(folder.versions()) != last.batch:
+        return None
+    settings = request["settings"] | last.request.get("settings", {})  # an earlier release had fewer
+    return last if last.request | {"settings": settings} == request else None
 
 
 def select_videos(

@@ -69,7 +69,7 @@ class Settings:
     clip_norm: float = _option(5.0, "the largest norm of a step's gradient; 0 for no limit")
     keep: str = _option("last", "which student a round keeps: last, or best by an epoch's mean training loss")
     warm_start: bool = _option(True, "start each round from the last round's weights")
-    class_weight: float = _option(0.3, "the weight of the class loss")
+    class_weight: float = _option(0.3, "the weight of the class loss; the default detector fits its classes apart")
     consistency_weight: float = _option(5.0, "the final weight of the consistency loss")
     pool_weight: float = _option(0.5, "what a guessed class counts for beside a label, if the method uses the pool")
     baseline_weight: float = _option(1.0, "a factor on the own weights of pseudo_label and the methods listed after it")
@@ -107,9 +107,10 @@ class Settings:
 
     def _suited_to(self, changes: dict[str, Any]) -> dict[str, Any]:
         "The defaults of the detector that `changes` switch to, for the settings that are still at a default."
-        model, encoder = changes.get("model", "light"), str(changes.get("encoder", TRANSFORMER_ENCODER))
-        is_frozen = model == "light" and is_transformer(encoder)
-        suited = FINE_TUNED if self.encoder == TRANSFORMER_ENCODER and not is_frozen else {}
+        model, encoder = changes.get("model", self.model), str(changes.get("encoder", self.encoder))
+        untrained = self.pretrained and changes.get("pretrained") is False and "encoder" not in changes
+        tuned = model not in ("light", self.model) or not is_transformer(encoder) or untrained
+        suited = FINE_TUNED if tuned and self.encoder == TRANSFORMER_ENCODER else {}
         suited = suited | (CAPSULE if model == "capsule" != self.model else {})
         return {k: v for k, v in suited.items() if getattr(self, k) in (getattr(Settings, k), FINE_TUNED.get(k))}
 

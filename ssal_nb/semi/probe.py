@@ -40,7 +40,7 @@ def fit_linear(
     seen, count = targets.sum(0) > 0, len(targets)
     known = targets[:, seen]
     weights = known @ (known.sum(0).mean() / known.sum(0))
-    centred = features - (centre := features.mean(0))
+    centred = features - (centre := weights @ features[:count] / weights.sum())
     slope = SHARPNESS * _ridge(centred[:count], known, weights)
     for _ in range(PASSES if len(trust) else 0):
         guesses = (centred[count:] @ slope).softmax(1)
