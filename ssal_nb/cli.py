@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import NoReturn
 
 from .commands.benchmarks import add_benchmarks
+from .commands.video_labels import add_weak
 from .commands.workflow import add_workflow
 from .core.errors import InputError
 from .core.processes import is_first
@@ -29,6 +30,7 @@ def _parser() -> ArgumentParser:
     parser = _Parser("ssal", description="Video action detection from few labels.")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     add_workflow(commands)
+    add_weak(commands)
     add_benchmarks(commands)
     return parser
 

@@ -45,6 +45,7 @@ def test_each_recipe_gives_its_table_and_figure_and_then_has_nothing_left_to_do(
     make, (benchmark, *_) = RECIPES[name]
     flags = ["--seed", 0, *["--budgets", "40%"] * (len(make(benchmark).budgets) == 1)]
     flags += ["--validation", 0.3] * (name in ("singh-table3", "ssal-attention"))
+    flags += ["--person-detector", "none"] * (name == "ssal-weak")
     result, grid = reproduce(name, *flags), make(benchmark)
     table = pd.read_csv(result["csv"])
     assert list(table["row"].unique()) == [row.title for row in grid.rows]

@@ -12,11 +12,15 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from .arguments import Result, add_command, add_settings, changes_in
+from .video_labels import CUE_FLAGS, PAPER_FLAGS, add_flags, cues_in, paper_options_in, refuse
 from ..core.errors import InputError
 from ..core.processes import is_first
-from ..runs.tables import JHMDB, RECIPES, UCF, YOUTUBE
+from ..runs.cue_tables import A2D, HOLLYWOOD, SPORTS, STUDIES
+from ..runs.tables import JHMDB, RECIPES, UCF, WEAK, YOUTUBE
 
 if TYPE_CHECKING:
+    from ssal_nb.data.dataset import Dataset
+    from ssal_nb.runs.findings import Findings
     from ssal_nb.runs.run import Run
 
 # %% ../../nbs/commands/benchmarks.ipynb #d28f3196
@@ -96,19 +100,52 @@ def _loop(args: Namespace) -> Result:
     data = open_dataset(args.data, args.split)
     from ssal_nb.runs.rounds import run_rounds
 
-    return _rounds(run_rounds(args.out, data, args.budgets.split(","), report=_report, **changes_in(args)))
+    if WEAK not in (budgets := args.budgets.split(",")):
+        refuse(args, CUE_FLAGS, f"needs budgets that begin with {WEAK}")
+    return _rounds(run_rounds(args.out, data, budgets, None, _report, cues_in(args), **changes_in(args)))
+
+
+def _found(facts: dict[str, Any], findings: "Findings") -> Result:
+    page, sheet = map(str, findings.files)
+    table = findings.table.astype(object).where(findings.table.notna(), None).to_dict("records")
+    facts = facts | {"notes": findings.notes, "table": table, "figure": page, "csv": sheet}
+    return facts, f"{findings!r}\n\nOpen {page} and {sheet}"
+
+
+def _cue_study(args: Namespace, data: "Dataset") -> Result:
+    refuse(args, ["budgets"], f"does not apply to {args.name}, which uses every training video")
+    options, validation = paper_options_in(args)
+    from ssal_nb.runs.cue_studies import CueStudy
+
+    seeds = [args.seed] if "seed" in args else args.seeds or [0]
+    study = CueStudy(args.name, data, args.out, seeds, args.row, args.benchmark, validation, options)
+    facts = {"title": study.title, "benchmark": study.benchmark, "notes": study.notes}
+    if not args.dry_run:
+        return _found(facts, study.run())
+    listing = study.listing()
+    lines = [f"Rows: {', '.join(study.rows)}"] * bool(study.rows)
+    lines += ["{prepared:,} of {videos:,} videos have their trajectories and proposals".format(**listing)]
+    return facts | listing, "\n".join([study.title, *study.notes, "", *lines])
 
 
 def _reproduce(args: Namespace) -> Result:
-    "run one table or figure of the paper, over seeds"
+    "run one table or figure of the papers, over seeds"
     from ssal_nb.formats.layouts import open_dataset
 
     data, changes = open_dataset(args.data, args.split), changes_in(args)
+    if args.name in STUDIES:
+        return _cue_study(args, data)
+    refuse(args, PAPER_FLAGS, "is for the recipes of Mettes et al")
     from ssal_nb.runs.reproduction import Reproduction
 
     strategies = changes.pop("strategy").split(",") if "strategy" in changes else ()
     budgets = args.budgets.split(",") if args.budgets else ()
-    plan = Reproduction(args.name, data, args.out, args.seeds, args.row, strategies, args.benchmark, budgets, **changes)
+    seeds, cues = args.seeds or [0, 1, 2], cues_in(args)
+    plan = Reproduction(
+        args.name, data, args.out, seeds, args.row, strategies, args.benchmark, budgets, cues, **changes
+    )
+    if WEAK not in plan.grid.budgets:
+        refuse(args, CUE_FLAGS, f"needs budgets that begin with {WEAK}")
     facts = {"title": plan.title, "benchmark": plan.benchmark, "notes": plan.notes}
     if args.dry_run:
         runs = plan.listing()
@@ -117,10 +154,7 @@ def _reproduce(args: Namespace) -> Result:
         ]
         total = f"{sum(not x['finished'] for x in runs)} of {len(runs)} rounds to train, in {plan.out / 'runs'}"
         return facts | {"runs": runs}, "\n".join([plan.title, *plan.notes, "", *lines, "", total])
-    findings = plan.run(_report)
-    page, sheet = map(str, findings.files)
-    table = findings.table.astype(object).where(findings.table.notna(), None).to_dict("records")
-    return facts | {"table": table, "figure": page, "csv": sheet}, f"{findings!r}\n\nOpen {page} and {sheet}"
+    return _found(facts, plan.run(_report))
 
 
 def _demo(args: Namespace) -> Result:
@@ -144,18 +178,22 @@ def add_benchmarks(commands: Any) -> None:
     loop = add_command(commands, _loop, data="the data set's folder")
     loop.add_argument("--out", required=True, help="the run folder; the same command resumes it")
     loop.add_argument("--budgets", default="10%,20%,30%", help="each round's total labels (default: %(default)s)")
+    add_flags(loop, f"with a first budget of {WEAK}, a round that has every video's class and no tube", CUE_FLAGS)
     add_settings(loop)
 
     def seeds(text: str) -> list[int]:
         return [int(seed) for seed in text.split(",")]
 
-    reproduce = add_command(commands, _reproduce, data="the data set's folder", names=RECIPES)
+    reproduce = add_command(commands, _reproduce, data="the data set's folder", names=[*RECIPES, *STUDIES])
     reproduce.add_argument("--out", default="runs/reproduce", help="recipes share its runs (default: %(default)s)")
-    reproduce.add_argument("--seeds", type=seeds, default=[0, 1, 2], help="default: 0,1,2; or one, with --seed")
+    reproduce.add_argument("--seeds", type=seeds, help="default: 0,1,2, but 0 for mettes-*; or one, with --seed")
     reproduce.add_argument("--row", action="append", default=[], help="run only this row; may be repeated")
-    reproduce.add_argument("--benchmark", choices=[JHMDB, UCF, YOUTUBE], help="default: told from the class names")
+    benchmarks = [JHMDB, UCF, YOUTUBE, SPORTS, HOLLYWOOD, A2D]
+    reproduce.add_argument("--benchmark", choices=benchmarks, help="default: told from the class names")
     reproduce.add_argument("--budgets", help="each round's total labels (default: the paper's)")
     reproduce.add_argument("--dry-run", action="store_true", help="list the runs, and train nothing")
+    add_flags(reproduce, "for ssal-weak and mettes-*", CUE_FLAGS)
+    add_flags(reproduce, "for mettes-*, which of the settings take only --seed and --validation", PAPER_FLAGS)
     add_settings(reproduce, "settings (default: the paper's); --strategy adds a row, and --model light suits a CPU")
 
     convert = add_command(commands, _convert, data="the data set's folder, or one annotation file")

@@ -54,6 +54,11 @@ class Label:
         "Every class that occurs, in alphabetical order."
         return sorted({*self.tags, *(tube.label for tube in self.tubes or ())})
 
+    @property
+    def is_pseudo(self) -> bool:
+        "Whether any of its tubes is a guess from the video's class."
+        return any(tube.origin == "pseudo" for tube in self.tubes or ())
+
     def known(self, frames: int) -> np.ndarray:
         "For each of the video's `frames`, whether all of its actors are marked."
         known = np.full(frames, self.tubes is not None and self.annotated is None)

@@ -35,9 +35,9 @@ from ..semi.training import Step, train
 
 # %% ../../nbs/runs/fitting.ipynb #c5063f50
 def _lessons(folder: RunFolder, plan: dict[str, Any], skipped: Container[str]) -> Dataset:
-    "The plan's labelled and tagged videos that can be read."
+    "The plan's labelled and tagged videos that can be read, the latter with any pseudo-labels."
     versions = {key: version for key, version in (plan["labelled"] | plan["tagged"]).items() if key not in skipped}
-    return replace(folder.at(versions), classes=tuple(plan["classes"]))
+    return replace(folder.with_pseudo(folder.at(versions), plan.get("pseudo", {})), classes=tuple(plan["classes"]))
 
 
 def _can_localise(data: Dataset) -> bool:
@@ -60,7 +60,8 @@ def _planned(folder: RunFolder, settings: Settings, skipped: Container[str], ask
     "The next round, which takes the place of any unfinished one; unless there is nothing new to learn."
     tagged, labelled, done = folder.versions("train", tagged=True), folder.versions("train"), folder.finished_rounds()
     is_same = done and (not asked or done[-1].settings == settings)
-    if is_same and all(key in skipped for key in done[-1].unseen(tagged | labelled)):
+    pseudo = folder.pseudo_versions(tagged.keys() - labelled.keys())
+    if is_same and all(key in skipped for key in done[-1].unseen(tagged | labelled, pseudo)):
         return None
     plan = {
         "settings": asdict(settings),
@@ -69,6 +70,7 @@ def _planned(folder: RunFolder, settings: Settings, skipped: Container[str], ask
         "tagged": {key: tagged[key] for key in sorted(tagged.keys() - labelled.keys())},
         "unlabelled": sorted(folder.data.split("train").videos.keys() - labelled.keys()),
         "skipped": {},
+        **({"pseudo": pseudo} if pseudo else {}),
     }
     if not _can_localise(_lessons(folder, plan, skipped)):
         raise InputError(
@@ -120,6 +122,7 @@ def _fit(
         batches = Batches(lessons, pool, clip_shape_of(student), counts, seed, cache, settings.retime)
     schedule = schedule_for(settings, len(batches.pool))
     title = f"Round {current.number}, {len(plan['labelled'])} labels"
+    title += f" and {len(plan['pseudo'])} pseudo-labels" if "pseudo" in plan else ""
     try:
         trained = train(student, method, batches, views_for(settings), schedule, current.checkpoint, callback, title)
         if describes(student):

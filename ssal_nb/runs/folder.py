@@ -9,7 +9,8 @@ __all__ = ['FORMAT', 'VERSION', 'PATIENCE', 'IF_MOVED', 'Round', 'warn_skipped',
 import hashlib
 import json
 import logging
-from collections.abc import Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping
+from copy import copy
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -65,11 +66,12 @@ class Round:
     def finished(self) -> bool:
         return self.weights.exists()
 
-    def unseen(self, versions: Mapping[str, int]) -> list[str]:
-        "The videos whose labels, in these `versions`, it did not learn from."
+    def unseen(self, versions: Mapping[str, int], pseudo: Iterable[str] = ()) -> list[str]:
+        "The videos whose labels, in these `versions`, or whose `pseudo` labels it did not learn from."
         plan = self.plan
         seen = plan["labelled"] | plan["tagged"]
-        return [key for key, version in versions.items() if seen.get(key) != version or key in plan["skipped"]]
+        missed = {*plan["skipped"], *(set(pseudo) - set(plan.get("pseudo", ())))}
+        return [key for key, version in versions.items() if seen.get(key) != version or key in missed]
 
     def metrics_file(self, split: str) -> Path:
         return self.path / f"{split}-metrics.json"
@@ -126,6 +128,7 @@ class RunFolder:
         manifest = _manifest(self.path)
         self.settings, self.is_benchmark = Settings().changed(**manifest["settings"]), bool(manifest["annotations"])
         self.labels, self.picks = Labels(self.path / "labels"), Selections(self.path / "picks")
+        self.pseudo = Labels(self.path / "pseudo")
         self._catalogue: tuple[Any, Catalogue] | None = None
 
     @classmethod
@@ -181,6 +184,25 @@ class RunFolder:
     def at(self, versions: Mapping[str, int]) -> Dataset:
         "Those videos, with those versions of their labels."
         return replace(self.data.subset(versions), labels=self.labels.at(versions))
+
+    def pseudo_versions(self, tagged: Container[str]) -> dict[str, int]:
+        "The version of the pseudo-label of each of the `tagged` videos that has one."
+        return {key: version for key, version in sorted(self.pseudo.versions().items()) if key in tagged}
+
+    def with_pseudo(self, data: Dataset, versions: Mapping[str, int]) -> Dataset:
+        "`data` with those versions of the pseudo-labels, each under the classes that its video has in `data`."
+        labels = dict(data.labels)
+        for key, guess in self.pseudo.at({key: versions[key] for key in labels if key in versions}).items():
+            tubes = {name: copy((guess.tubes or ())[0]) for name in labels[key].classes}
+            for name, tube in tubes.items():
+                tube.label = name
+            labels[key] = replace(guess, tubes=tuple(tubes.values()))
+        return replace(data, labels=labels)
+
+    def pseudo_labelled(self) -> Dataset:
+        "The training videos that have only a class, and a pseudo-label."
+        versions = self.pseudo_versions(tagged := self.versions("train", tagged=True))
+        return self.with_pseudo(self.at({key: tagged[key] for key in versions}), versions)
 
     def pending(self) -> list[str]:
         return self.picks.pending(self.versions())

@@ -112,6 +112,11 @@ class Labelling:
         return self.folder.at(self.folder.versions("train"))
 
     @property
+    def pseudo_labelled(self) -> Dataset:
+        "The training videos whose tubes are guessed from their class. They are not `labelled`, and can be picked."
+        return self.folder.pseudo_labelled()
+
+    @property
     def pending(self) -> list[str]:
         "Videos that await their labels: picks, and those for evaluation."
         return self.folder.pending()
@@ -197,6 +202,15 @@ class Labelling:
             self._save(hidden.subset(sorted(set(ids) - self.labelled.videos.keys())), "reveal")
 
     @on_first
+    def reveal_classes(self) -> None:
+        "Tell the run the classes of all of a benchmark's training videos, and nothing of their tubes."
+        classes = {key: label.classes for key, label in self.folder.hidden("train").labels.items()}
+        with self._writing():
+            known = self.folder.labels.versions()
+            tags = {key: Label(tags=tuple(names)) for key, names in classes.items() if names and key not in known}
+            self._save(Dataset((), {}, tags), "reveal_classes")
+
+    @on_first
     def drop(self, videos: Iterable[str]) -> None:
         "Stop waiting for pending videos. Picks go back to the pool; evaluation videos stay out of training."
         with locked(self.path, "selecting"):
@@ -220,7 +234,7 @@ class Labelling:
         with self._writing():
             old = self.folder.catalogue
             root = os.path.commonpath([*source] or [str(e.file.absolute().parent) for e in found.videos.values()])
-            settled = self.folder.versions()
+            settled = self.folder.versions() | self.folder.pseudo.versions()
             catalogue, _ = old.moved(old.missing(), Path(root))[0].renamed(e.file for e in found.videos.values())
             catalogue, names, skipped = catalogue.joined(found, settled)
             if related and old.data.videos.keys().isdisjoint(names.values()):

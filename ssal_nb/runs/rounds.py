@@ -18,11 +18,13 @@ from ..metrics.regions import check_objects
 from .parts import BALANCED, Parts
 from .run import Run
 from .settings import Settings
+from .tables import WEAK
+from ..weak.cues import CueOptions
 
 # %% ../../nbs/runs/rounds.ipynb #2927f70e
 def checked_totals(data: Dataset, budgets: Sequence[int | str]) -> list[int]:
     "Each round's number of labels, if the data can meet them."
-    totals = [budget_count(budget, data.training_size) for budget in budgets]
+    totals = [0 if budget == WEAK else budget_count(budget, data.training_size) for budget in budgets]
     if not totals or any(a >= b for a, b in pairwise(totals)):
         raise InputError(f"Budgets are totals, so they must rise; these come to {totals} videos.")
     train = data.split("train")
@@ -44,6 +46,7 @@ def run_rounds(
     budgets: Sequence[int | str],
     settings: Settings | None = None,
     report: Callable[[Run], None] | None = None,  # called after each round's evaluation
+    cues: CueOptions | None = None,  # for a weak start
     **changes: Any,
 ) -> Run:
     "Select, reveal, train and evaluate, once for each budget."
@@ -54,7 +57,12 @@ def run_rounds(
     run = Run.create(path, data, settings, **changes)
     done = [len(each.plan["labelled"]) for each in run.folder.rounds()]
     if done != totals[: len(done)]:
-        raise InputError(f"The run at {path} has rounds of {done} labels, so its budgets must begin with those.")
+        begun = ", ".join(str(count or WEAK) for count in done)
+        raise InputError(f"The run at {path} has rounds of [{begun}] labels, so its budgets must begin with those.")
+    if totals[0] == 0:
+        run.pseudo_label(cues)
+    elif run.folder.pseudo.versions():
+        raise InputError(f"The run at {path} has pseudo-labels, so its budgets must begin with {WEAK}.")
     for number, total in enumerate(totals, 1):
         if number > len(run.rounds):
             if (missing := total - len(run.labelled) - len(run.pending)) < 0:

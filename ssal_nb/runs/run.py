@@ -31,6 +31,7 @@ from .evaluation import evaluate_round
 from .fitting import train_rounds
 from .folder import Round, RunFolder
 from .guards import locked, needing_room
+from .guesses import add_pseudo_labels
 from .labelling import ClassSource, Labelling, among, read_source
 from .outputs import Sources
 from .parts import Parts
@@ -38,6 +39,7 @@ from .selection import select_videos
 from .settings import Settings
 from ..semi.checkpoints import load_checkpoint, saved_parts
 from ..semi.training import Step
+from ..weak.cues import CueOptions
 
 # %% ../../nbs/runs/run.ipynb #4c261438
 FIXED = ("validation", "evaluation_videos", "model", "encoder", "pretrained", "weights")
@@ -106,6 +108,13 @@ class Run(Labelling):
                 raise InputError(f"The setting {name} is fixed when a run is created.")
         return settings, parts
 
+    def pseudo_label(self, cues: CueOptions | None = None) -> None:
+        "Guess the main actor's tube in each training video that has only a class. A benchmark's classes are revealed."
+        if self.settings.model == "seq2seq":
+            raise InputError("Pseudo-labels are boxes, and the model seq2seq learns from masks.")
+        self.reveal_classes()
+        add_pseudo_labels(self.folder, cues)
+
     def select(self, budget: int | str, *, more: bool = False, **changes: Any) -> Picks:
         """Pick `budget` more videos, a count or a percentage, best first. Keywords change `Settings` for this call.
 
@@ -132,17 +141,21 @@ class Run(Labelling):
     def proposal(self, video: str) -> Label:
         """What to start labelling from: the video's label, else the last round's tubes, else any known classes.
 
+        A pseudo-label comes before the tubes of a round that had no real label, and stands in where a round finds none.
         Validation videos get no tubes from a model, since truth that began as its answer would flatter it.
         """
         entry = self.data.videos[among(video, self.data.videos, "a video of this run")[0]]
         label = deepcopy(self.labels.labels.get(video, Label()))
-        if label.tubes is not None or entry.split == "validation" or not self.rounds:
+        if label.tubes is not None or entry.split == "validation":
             return label
+        guessed = deepcopy(self.pseudo_labelled.labels.get(video, Label()).tubes)
+        if not self.rounds or (guessed and not self.round().plan["labelled"]):
+            return replace(label, tubes=guessed)
         tubes = tuple(tube for tube in self._trained().predict(entry) if (tube.score or 0) >= PROPOSED)
         for tube in tubes if label.tags else ():  # a known class overrules the model's
             scores = tube.class_scores or {}
             tube.label, tube.class_scores = max(label.tags, key=lambda name: scores.get(name, 0)), None
-        return replace(label, tubes=tubes or None)
+        return replace(label, tubes=tubes or guessed)
 
     def export(
         self,
@@ -159,7 +172,7 @@ class Run(Labelling):
         skipped, versions = self.folder.unreadable(ids), self.folder.labels.versions()
         ids = [key for key in ids if key not in skipped]
         states = [[e.id, versions.get(e.id), e.frames, e.size] for e in self.data.subset(ids).videos.values()]
-        contents = states, self.classes, len(self.rounds), people
+        contents = states, self.classes, len(self.rounds), people, *self.folder.pseudo_versions(set(ids))
         folder = Path(out).expanduser() if out else self.path / "exports" / f"{tool}-{digest(contents)[:6]}"
 
         def propose(share: Sequence[str]) -> dict[str, Label]:

@@ -25,6 +25,8 @@ from .parts import BALANCED
 from .rounds import run_rounds
 from .run import Run
 from .settings import Settings
+from .tables import WEAK
+from ..weak.cues import DEFAULTS, CueOptions
 
 # %% ../../nbs/runs/sharing.ipynb #1a829388
 SELECTING = ("noise", "level", "variants", "score", "scored_clips", "score_crop")
@@ -32,7 +34,7 @@ SELECTING = ("noise", "level", "variants", "score", "scored_clips", "score_crop"
 
 @dataclass(frozen=True)
 class Stage:
-    "A run that ends with the last of these `totals` of labels."
+    "A run that ends with the last of these `totals` of labels. A total of 0 is a weak start."
 
     path: Path
     settings: Settings
@@ -51,8 +53,8 @@ class Stage:
 class Stages:
     "The stages of any experiments on `data`, kept in `folder`."
 
-    def __init__(self, folder: Path, data: Dataset) -> None:
-        self.folder, self.data, self._annotations = folder, data, digest(tubes_json(data))
+    def __init__(self, folder: Path, data: Dataset, cues: CueOptions = DEFAULTS) -> None:
+        self.folder, self.data, self.cues, self._annotations = folder, data, cues, digest(tubes_json(data))
 
     def plan(self, settings: Settings, totals: Sequence[int]) -> list[Stage]:
         "One stage for each round. Nothing is written."
@@ -62,7 +64,7 @@ class Stages:
             s, parent = (settings, stages[-1]) if stages else (unpicked, None)
             deciding = {option.name: getattr(s, option.name) for option in fields(s) if option.compare}
             words = [re.sub(r"\W+", "_", name, flags=re.ASCII)[:30] for name in (s.method, s.strategy)]
-            key = digest([self._annotations, deciding, totals[:count]])
+            key = digest([self._annotations, deciding, totals[:count], *[asdict(self.cues)] * (totals[0] == 0)])
             name = "-".join([*words, str(totals[count - 1]), f"seed{s.seed}", key])
             stages.append(Stage(self.folder / name, s, tuple(totals[:count]), parent))
         return stages
@@ -74,7 +76,8 @@ class Stages:
             if not on_first(lambda: stage.finished)():
                 _branch(stage)
                 own = {role: part for role, part in own.items() if ":" in getattr(stage.settings, role)}
-                run_rounds(stage.path, self.data, stage.totals, stage.settings, report, **own)
+                budgets = [total or WEAK for total in stage.totals]
+                run_rounds(stage.path, self.data, budgets, stage.settings, report, self.cues, **own)
 
 # %% ../../nbs/runs/sharing.ipynb #f86d52e3
 def _link(source: str, target: str) -> None:

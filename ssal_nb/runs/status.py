@@ -20,6 +20,8 @@ def _rounds(folder: RunFolder) -> list[dict[str, Any]]:
     for each in folder.rounds():
         now = each.evaluation(split)
         row: dict[str, Any] = {"round": each.number, "finished": each.finished, "labelled": len(each.plan["labelled"])}
+        if "pseudo" in each.plan:
+            row["pseudo"] = len(each.plan["pseudo"])
         if now:
             row |= {"metrics": now["metrics"], "evaluated": now["videos"], "stale": now["labels"] != labels}
         if now and before and all(now[key] == before[key] for key in ("labels", "skipped")):
@@ -32,10 +34,12 @@ def _rounds(folder: RunFolder) -> list[dict[str, Any]]:
 def _counts(folder: RunFolder) -> tuple[dict[str, dict[str, int]], dict[str, int]]:
     "Videos of each class, and with no action."
     data = folder.data
+    guessed, tagged = folder.pseudo_labelled(), folder.at(folder.versions(tagged=True))
     kinds = {
         "training": folder.at(folder.versions("train")),
         "evaluation": folder.at(folder.versions(data.evaluation_split)),
-        "class_only": folder.at(folder.versions(tagged=True)),
+        "class_only": tagged.subset(tagged.videos.keys() - guessed.videos.keys()),
+        **({"pseudo": guessed} if guessed.labels else {}),
     }
     sizes = {kind: Counter(each.class_sizes()) for kind, each in kinds.items()}
     empty = {kind: sum(label.tubes == () for label in each.labels.values()) for kind, each in kinds.items()}
@@ -55,7 +59,7 @@ def _aligned(table: Sequence[Sequence[str]]) -> str:
 
 
 def _round_row(row: dict[str, Any], names: Sequence[str]) -> list[str]:
-    cells = [str(row["round"]), f"{row['labelled']:,}"]
+    cells = [str(row["round"]), f"{row['labelled']:,}" + (f" (+ {row['pseudo']:,} pseudo)" if "pseudo" in row else "")]
     if "metrics" not in row:
         return [*cells, "not yet" if row["finished"] else "unfinished", *[""] * len(names)]
     gains = {name: f" ({100 * gain:+.1f})" for name, gain in row.get("gain", {}).items()}
@@ -70,6 +74,7 @@ class Status:
     path: str
     videos: int
     labelled: int  # training videos with tubes, or with no action
+    pseudo_labelled: int  # training videos whose tubes are guesses; they are in the pool, or picked
     untrained: int  # labels that the last round did not learn from
     pool: int
     pending: list[str]
@@ -88,6 +93,8 @@ class Status:
         counts = f"{self.labelled:,} labelled, {picked:,} picked, {self.pool:,} in the pool"
         of_those = f", {self.pending_evaluation:,} of them for evaluation" * bool(self.pending_evaluation)
         lines = [f"{self.videos:,} videos: {counts}, {self.set_aside:,} set aside for evaluation"]
+        guesses = f"{self.pseudo_labelled:,} have pseudo-labels, which are trained on until real labels replace them"
+        lines += [guesses] * bool(self.pseudo_labelled)
         lines += [f"{len(self.pending):,} pending{of_those}: {_some(self.pending)}"] * bool(self.pending)
         faults = {"missing": self.missing, "skipped by the last round": list(self.skipped)}
         return lines + [f"{len(ids):,} {fault}: {_some(ids)}" for fault, ids in faults.items() if ids]
@@ -96,8 +103,9 @@ class Status:
         counts = [*self.classes.items(), *[("(no action)", self.no_action)] * any(self.no_action.values())]
         classes = [[name, *(f"{count:,}" for count in row.values())] for name, row in counts]
         names = FOR_OBJECTS if any("J" in row.get("metrics", ()) for row in self.rounds) else HEADLINE
+        kinds = ["Training", "Evaluation", "Class only", "Pseudo-labelled"][: len(self.no_action)]
         tables = {
-            "Videos by class": [["Class", "Training", "Evaluation", "Class only"], *classes],
+            "Videos by class": [["Class", *kinds], *classes],
             "Percent, and each round's gain": [
                 ["Round", "Labels", "Evaluated", *names],
                 *(_round_row(row, names) for row in self.rounds),
@@ -124,7 +132,10 @@ def _advice(s: dict[str, Any]) -> str:
         (2 * len(s["missing"]) > s["videos"], f"find the missing videos. {IF_MOVED}"),
         (last and not last["finished"], f"train, to resume round {len(s['rounds'])}, unless it is running now."),
         (s["pending"], "label the pending videos, with explore.label or with export and import."),
-        (s["untrained"] and s["labelled"], f"train, on {s['untrained']:,} new or corrected labels."),
+        (
+            s["untrained"] and s["labelled"] + s["pseudo_labelled"],
+            f"train, on {s['untrained']:,} new or corrected labels.",
+        ),
         (s["needs_evaluating"], "evaluate."),
         (s["pool"], "select videos to label."),
     ]
@@ -135,12 +146,14 @@ def status_of(folder: RunFolder) -> Status:
     "The run as it is now."
     data, pending, missing = folder.data, folder.pending(), folder.catalogue.missing()
     labelled, training, done = folder.versions("train"), data.split("train").videos, folder.finished_rounds()
-    usable = labelled | folder.versions("train", tagged=True)
-    unseen, skipped = (done[-1].unseen(usable), done[-1].plan["skipped"]) if done else (list(usable), {})
+    tagged = folder.versions("train", tagged=True)
+    usable, pseudo = labelled | tagged, folder.pseudo_versions(tagged)
+    unseen, skipped = (done[-1].unseen(usable, pseudo), done[-1].plan["skipped"]) if done else (list(usable), {})
     (classes, no_action), rounds = _counts(folder), _rounds(folder)
     facts: dict[str, Any] = {
         "videos": len(data),
         "labelled": len(labelled),
+        "pseudo_labelled": len(pseudo),
         "untrained": len(set(unseen) - {*missing, *skipped}),
         "pool": len(folder.pool()),
         "pending": pending,
