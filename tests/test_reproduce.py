@@ -105,7 +105,8 @@ def test_the_papers_grids_share_their_rounds_and_a_dry_run_writes_nothing(tmp_pa
     videos = {str(i): replace(train if i else test, id=str(i)) for i in range(41)}
     classes = ("kick", "SalsaSpin", *map(str, range(22)))
     data = replace(demo, classes=classes, videos=videos, labels=dict.fromkeys(videos, label))
-    plans = [Reproduction(name, data, tmp_path / "out") for name in RECIPES if name != "singh-table3"]
+    names = [name for name in RECIPES if name.startswith("singh") and name != "singh-table3"]
+    plans = [Reproduction(name, data, tmp_path / "out") for name in names]
     assert {plan.benchmark for plan in plans} == {"UCF101-24"}
     assert plans[0].settings == ssal.Settings().changed(preset="paper", epochs=80)
     assert [len(plan.listing()) // 3 for plan in plans] == [11, 12, 7, 13, 4, 6]

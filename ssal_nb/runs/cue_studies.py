@@ -122,7 +122,7 @@ class CueStudy:
         threshold = top_threshold(correlations, self.options.top)
         actors = actor_correlations(self.truth, lambda x: self.bags.proposals(x.id), overlaps, correlations, threshold)
         lines = [
-            {"row": actor, "budget": f"{row['videos']:,.0f} videos", "metric": metric, "mean": row[metric]}
+            {"row": actor, "budget": f"videos: {row['videos']:,.0f}", "metric": metric, "mean": row[metric]}
             | {"paper": printed(self.benchmark, str(actor)).get(metric)}
             for actor, row in actors.iterrows()
             for metric in self.study.metrics
@@ -137,6 +137,8 @@ class CueStudy:
         self.out.mkdir(parents=True, exist_ok=True)
         with needing_room(self.out):
             lines, correlations, notes = self._supervisions() if self.study.rows else self._actors()
+        if set(correlations.values()) == {1}:
+            correlations, notes = {}, [*notes, "No person was found to correlate with, so all cues weigh the same."]
         if named := {CUES[name]: value for name, value in correlations.items()}:
             lines += [{"row": name, "metric": "correlation", "mean": value} for name, value in named.items()]
             listed = ", ".join(f"{name} {value:.2f}" for name, value in correlations.items())

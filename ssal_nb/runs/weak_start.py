@@ -17,8 +17,9 @@ from ..weak.cues import CueOptions
 
 # %% ../../nbs/runs/weak_start.ipynb #4b48a93c
 def is_benchmark(data: Dataset) -> bool:
-    "Whether every training video has its tubes, so that starting from classes means hiding them."
-    return all(data.labels.get(key, Label()).tubes is not None for key in data.split("train").videos)
+    "Whether every training video has its true tubes, so that starting from classes means hiding them."
+    labels = (data.labels.get(key, Label()) for key in data.split("train").videos)
+    return all(label.tubes is not None and not label.is_pseudo for label in labels)
 
 
 def weak_run(
