@@ -101,6 +101,7 @@ website:
           - cli.ipynb
           - commands/workflow.ipynb
           - commands/benchmarks.ipynb
+          - commands/video_labels.ipynb
           - commands/arguments.ipynb
       - section: Models
         contents:
@@ -133,6 +134,36 @@ website:
           - runs/findings.ipynb
           - metrics/gains.ipynb
           - runs/sharing.ipynb
+      - section: From video labels alone
+        contents:
+          - runs/weak_start.ipynb
+          - weak/pseudo.ipynb
+          - weak/people.ipynb
+          - runs/guesses.ipynb
+      - section: Localising with cues
+        contents:
+          - runs/mettes.ipynb
+          - weak/paper.ipynb
+          - weak/flow.ipynb
+          - weak/descriptors.ipynb
+          - weak/trajectories.ipynb
+          - weak/proposals.ipynb
+          - weak/apt.ipynb
+          - weak/supplied.ipynb
+          - weak/fisher.ipynb
+          - weak/heat.ipynb
+          - weak/looks.ipynb
+          - weak/cues.ipynb
+          - weak/overlaps.ipynb
+          - weak/fusion.ipynb
+          - weak/mil.ipynb
+          - weak/bags.ipynb
+          - weak/localiser.ipynb
+          - weak/animals.ipynb
+          - runs/cue_studies.ipynb
+          - runs/cue_tables.ipynb
+          - weak/stages.ipynb
+          - weak/extra.ipynb
       - section: Object segmentation
         contents:
           - runs/segmentation.ipynb

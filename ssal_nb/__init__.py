@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from ssal_nb.models.capsule import VideoCapsuleNet as VideoCapsuleNet
     from ssal_nb.models.contract import Detection as Detection
     from ssal_nb.models.light import LightDetector as LightDetector
+    from ssal_nb.models.transformer import TransformerDetector as TransformerDetector
     from ssal_nb.ops.attention import fft_attention as fft_attention
     from ssal_nb.ops.attention import fft_consistency as fft_consistency
     from ssal_nb.ops.noise import noise_aug as noise_aug
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
     from ssal_nb.runs.detectors import load_detector as load_detector
     from ssal_nb.runs.run import Run as Run
     from ssal_nb.runs.settings import Settings as Settings
+    from ssal_nb.runs.weak_start import weak_run as weak_run
 
 _HOMES = {
     "Dataset": "data.dataset",
@@ -34,6 +36,7 @@ _HOMES = {
     "LightDetector": "models.light",
     "Run": "runs.run",
     "Settings": "runs.settings",
+    "TransformerDetector": "models.transformer",
     "Tube": "data.tubes",
     "Video": "data.video",
     "VideoCapsuleNet": "models.capsule",
@@ -46,6 +49,7 @@ _HOMES = {
     "open_dataset": "formats.layouts",
     "read_tubes": "formats.tubefile",
     "score_tubes": "metrics.report",
+    "weak_run": "runs.weak_start",
     "write_tubes": "formats.tubefile",
 }
 __all__ = [*_HOMES, "explore"]
