@@ -26,6 +26,7 @@ from ssal_nb.models.descriptions import describe_windows, feature_scales, window
 from ssal_nb.semi.probe import fit_linear
 
 DRAWS, BUDGET = 16, 66
+SHORTLISTS = {"doubt": 3, "doubt, shortlist 2": 2, "doubt, shortlist 1": 1}
 KINDS = {"the actor's patches": [0], "motion": [1], "the frame's summary": [2], "trends": [3, 4]}
 
 
@@ -49,8 +50,9 @@ def measured(logits, held):
 def picks(strategy, labelled, pool, rng):
     "Positions in `pool`."
     hardest = np.argsort(-noise[pool])
-    if strategy == "doubt":
-        return doubtful(points[pool + labelled], logits(labelled, pool)[pool].numpy(), BUDGET, rng)
+    if shortlist := SHORTLISTS.get(strategy):
+        empty = found.presence[pool].numpy() < 0.5
+        return doubtful(points[pool + labelled], logits(labelled, pool)[pool].numpy(), BUDGET, rng, empty, shortlist)
     if strategy.startswith("diverse"):
         rows = hardest if strategy == "diverse" else hardest[: 3 * BUDGET]
         return rows[representatives(points[pool][rows], points[labelled], BUDGET, rng)]
@@ -69,7 +71,7 @@ def trials(draw):
     chances = 0.7 ** rare.permutation(len(data.classes))
     lopsided = [row for row in rest if rare.random() < chances[classes[row]]]
     yield "with a lopsided pool", BUDGET, measured(logits(first, lopsided), held)
-    for strategy in ("random", "noise_aug", "diverse", "diverse_noise_aug", "doubt"):
+    for strategy in ("random", "noise_aug", "diverse", "diverse_noise_aug", *SHORTLISTS):
         labelled, pool, rng = first, rest, np.random.default_rng(draw)
         for _ in range(2):
             labelled = labelled + [pool[position] for position in picks(strategy, labelled, pool, rng)]

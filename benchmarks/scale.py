@@ -81,11 +81,11 @@ def opening(folder):
 
 
 def selecting(folder):
-    from ssal_nb.active.strategies import NoiseAug, top_picks
+    from ssal_nb.runs.parts import Parts
 
-    data, detector = ssal.open_dataset(folder), ssal.LightDetector(10, pretrained=False).eval()
-    pool = list(data.videos.values())
-    return lambda: top_picks(NoiseAug()(detector, data.subset([]), pool, 1, None), pool, 1)
+    data, settings = ssal.open_dataset(folder), ssal.Settings()
+    detector, strategy = Parts().model(settings, 10, download=False).eval(), Parts().strategy(settings)
+    return lambda: strategy(detector, data.subset([]), list(data.videos.values()), 1, np.random.default_rng(0))
 
 
 def predicting(folder, run_path):

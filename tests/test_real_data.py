@@ -47,9 +47,10 @@ def test_validation_videos_share_no_source_with_training_videos(jhmdb):
 
 def test_the_default_detector_learns_real_people(jhmdb, tmp_path):
     data = jhmdb.subset([*list(jhmdb.split("train").videos)[::16], *list(jhmdb.split("test").videos)[::12]])
-    run = ssal.Run.create(tmp_path / "run", data, steps=100)
+    run = ssal.Run.create(tmp_path / "run", data, steps=60)
     run.reveal(run.select(30, strategy="balanced"))
     run.train()
     metrics = run.evaluate()
-    assert metrics["frame_hit@0.5"] > 0.4 and metrics["video_hit@0.2"] > 0.7
+    assert metrics["frame_hit@0.5"] > 0.6 and metrics["video_hit@0.2"] > 0.8
+    assert metrics["accuracy"] > 0.2  # chance is 1 in 21
     assert len(set(run.select(3)) - set(run.labelled.videos)) == 3

@@ -145,7 +145,7 @@ def test_opening_a_run_imports_nothing(small, quick, tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(tmp_path)
     ssal.Run.create(tmp_path / "run", small, quick)
     manifest = tmp_path / "run/run.json"
-    manifest.write_text(manifest.read_text().replace('"noise_aug"', '"planted:pick"'))
+    manifest.write_text(manifest.read_text().replace('"strategy": "auto"', '"strategy": "planted:pick"'))
     with pytest.raises(ssal.InputError, match="pass it again"):
         ssal.Run.open(tmp_path / "run").select(1)
 

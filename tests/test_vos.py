@@ -118,7 +118,7 @@ def test_every_method_trains_it(method, data, tmp_path):
     assert run.losses()["mask"][0] > 0
 
 
-@pytest.mark.parametrize("strategy", STRATEGIES)
+@pytest.mark.parametrize("strategy", [name for name in STRATEGIES if name != "doubt"])  # it has no classes
 def test_every_strategy_selects_for_it(strategy, trained):
     picks = trained.select(1, strategy=strategy)
     trained.drop(picks)
