@@ -143,6 +143,27 @@ def test_an_interrupted_start_resumes_and_real_masks_make_the_guesses_loose(data
     assert {bool(loose) for step in range(20) for loose in made[0][step].loose} == {True, False}
 
 
+@pytest.mark.parametrize(
+    ("marks", "keys", "flags", "cause"),
+    [
+        ({"score": 0.4}, TRAIN + TEST, TINY, "a model's predictions"),
+        ({"origin": "pseudo"}, TEST, TINY, "a model's predictions"),
+        ({"origin": "pseudo"}, TEST, ["--preset", "paper", *SMALL], "is a pseudo-label"),
+    ],
+)
+def test_guesses_are_refused_as_truth_before_any_work(marks, keys, flags, cause, data, benchmark, command, tmp_path):
+    guesses = {key: Label((ssal.Tube(key[:4], 0, [[1, 2, 50, 60]] * 24, **marks),)) for key in keys}
+    ssal.write_tubes(benchmark / "tubes.json", replace(data, labels=data.labels | guesses))
+    status, _, err = command("weak", benchmark, "--out", tmp_path / "out", *flags)
+    assert status == 2 and cause in err and not (tmp_path / "out").exists()
+
+
+def test_a_guess_is_never_revealed_as_a_real_label(data, tmp_path):
+    guesses = with_training_tubes(data, lambda tube: ssal.Tube(tube.label, 0, tube.boxes, origin="pseudo"))
+    with pytest.raises(ssal.InputError, match="hidden annotations"):
+        ssal.Run.create(tmp_path, guesses).reveal(["jump/00"])
+
+
 def test_real_labels_on_a_twentieth_of_the_videos_get_half_of_the_clips():
     origins = ["human"] * 33 + ["pseudo"] * 627
     labels = {f"{n:03}": Label((ssal.Tube("abc"[n % 3], 0, [[0, 0, 9, 9]], origin=x),)) for n, x in enumerate(origins)}

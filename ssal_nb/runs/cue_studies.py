@@ -70,8 +70,6 @@ class CueStudy:
         self.train, self.truth = data.split("train"), truth_of(data)
         if not any(label.tubes for label in self.truth.labels.values()):
             raise InputError("There are no test videos with tubes to evaluate on; set some aside with validation.")
-        if guessed := [key for key, label in self.truth.labels.items() if label.is_pseudo]:
-            raise InputError(f"The truth for {guessed[0]} is a pseudo-label, which cannot be used for evaluation.")
         self.data = data.subset([*self.train.labels, *self.truth.videos])
         self.bags = self.options.bags(self.data)
 

@@ -196,7 +196,7 @@ class Labelling:
     def reveal(self, videos: Iterable[str]) -> None:
         "Label `videos` from a benchmark's hidden annotations."
         hidden = self.folder.hidden("train")
-        located = [key for key, label in hidden.labels.items() if label.tubes is not None]
+        located = [key for key, label in hidden.labels.items() if label.tubes is not None and not label.is_pseudo]
         ids = among(videos, located, "a training video with hidden annotations")
         with self._writing():
             self._save(hidden.subset(sorted(set(ids) - self.labelled.videos.keys())), "reveal")

@@ -10,6 +10,7 @@ import json
 from pathlib import Path
 from typing import NamedTuple
 
+from ..core.errors import InputError
 from ..data.budgets import hold_out
 from ..data.dataset import Dataset, Label
 from ..formats.tubefile import write_tubes
@@ -26,6 +27,8 @@ PREDICTIONS, METRICS = "predictions.json", "metrics.json"
 def truth_of(data: Dataset) -> Dataset:
     "The evaluation videos that have tubes, or are known to have no action."
     videos = data.split(data.evaluation_split)
+    if guessed := [key for key, label in videos.labels.items() if label.is_pseudo]:
+        raise InputError(f"The truth for {guessed[0]} is a pseudo-label, which cannot be used for evaluation.")
     return videos.subset(key for key, label in videos.labels.items() if label.tubes is not None)
 
 

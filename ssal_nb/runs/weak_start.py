@@ -11,6 +11,7 @@ from typing import Any
 
 from ..data.dataset import Dataset, Label
 from ..formats.layouts import open_dataset
+from ..formats.tasks import is_predicted
 from .run import Run
 from .settings import Settings
 from ..weak.cues import CueOptions
@@ -19,7 +20,8 @@ from ..weak.cues import CueOptions
 def is_benchmark(data: Dataset) -> bool:
     "Whether every training video has its true tubes, so that starting from classes means hiding them."
     labels = (data.labels.get(key, Label()) for key in data.split("train").videos)
-    return all(label.tubes is not None and not label.is_pseudo for label in labels)
+    guessed = any(is_predicted(tube) for label in data.labels.values() for tube in label.tubes or ())
+    return not guessed and all(label.tubes is not None for label in labels)
 
 
 def weak_run(

@@ -12,8 +12,9 @@ from pathlib import Path
 from ..core.errors import InputError
 from ..data.dataset import Entry, Label
 from ..data.tubes import Tube
-from ..formats.downloads import check_count, reading
+from ..formats.downloads import SLACK, check_count, reading
 from ..formats.tubefile import read_tubes
+from .heat import centres
 from .proposals import MAX_BOXES, Proposals
 
 # %% ../../nbs/weak/supplied.ipynb #d0bc2684
@@ -40,11 +41,15 @@ def read_proposals(path: str | Path) -> Callable[[Entry], Proposals]:
         if listed is None:
             if not (file := source / f"{video.id}.hdf5").is_file():
                 raise InputError(f"There are no proposals for {video.id}: {file} is missing.")
-            return read_apt(file, video.frames)
+            if (centres((found := read_apt(file, video.frames)).boxes) > video.size).any():
+                raise InputError(f"{file} has boxes outside a frame of {video.size}; is it for a larger copy?")
+            return found
         if (tubes := listed.labels.get(video.id, Label()).tubes) is None:
             raise InputError(f'{source} has no proposals for {video.id}; give it "tubes": [] if that is meant.')
         if (size := listed.videos[video.id].size) != video.size:
             raise InputError(f"{source} gives {video.id} the size {size}, but the video has {video.size}.")
+        if abs((frames := listed.videos[video.id].frames) - video.frames) > SLACK:
+            raise InputError(f"{source} gives {video.id} {frames:,} frames, but the video has {video.frames:,}.")
         with reading(source, f"proposals for {video.id}"):
             return Proposals.from_tubes(tubes, video.frames)
 
