@@ -17,6 +17,7 @@ from ssal_nb.data.dataset import Dataset, Entry, Label
 from ssal_nb.explore.desk import Desk
 from ssal_nb.runs import fitting
 from ssal_nb.runs.cue_tables import STUDIES
+from ssal_nb.runs.rounds import run_rounds
 from ssal_nb.runs.weak_start import weak_run
 from ssal_nb.weak import paper
 from ssal_nb.weak.cues import CueOptions
@@ -156,6 +157,12 @@ def test_guesses_are_refused_as_truth_before_any_work(marks, keys, flags, cause,
     ssal.write_tubes(benchmark / "tubes.json", replace(data, labels=data.labels | guesses))
     status, _, err = command("weak", benchmark, "--out", tmp_path / "out", *flags)
     assert status == 2 and cause in err and not (tmp_path / "out").exists()
+
+
+def test_a_plain_loop_refuses_a_folder_where_a_weak_start_revealed_the_classes(data, quick, tmp_path):
+    ssal.Run.create(tmp_path, data, quick).reveal_classes()
+    with pytest.raises(ssal.InputError, match="must begin with weak"):
+        run_rounds(tmp_path, data, [2], quick)
 
 
 def test_a_guess_is_never_revealed_as_a_real_label(data, tmp_path):

@@ -61,8 +61,8 @@ def run_rounds(
         raise InputError(f"The run at {path} has rounds of [{begun}] labels, so its budgets must begin with those.")
     if totals[0] == 0:
         run.pseudo_label(cues)
-    elif run.folder.pseudo.versions():
-        raise InputError(f"The run at {path} has pseudo-labels, so its budgets must begin with {WEAK}.")
+    elif run.folder.pseudo.versions() or run.folder.versions("train", tagged=True).keys() - run.labelled.videos.keys():
+        raise InputError(f"The run at {path} knows unlabelled videos' classes, so its budgets must begin with {WEAK}.")
     for number, total in enumerate(totals, 1):
         if number > len(run.rounds):
             if (missing := total - len(run.labelled) - len(run.pending)) < 0:
