@@ -61,7 +61,8 @@ class Findings:
             measured.setdefault(key, {})[line.metric] = _measured(line)
             if pd.notna(line.gain):
                 gains.setdefault(key, {})[line.metric] = str(Gain(line.gain, line.low, line.high))
-        captions = "Percent: mean ± spread over seeds (the paper's)", f"Points over {self.reference} [95% interval]"
+        printed = " (the paper's)" if self.table["paper"].notna().any() else ""
+        captions = f"Percent: mean ± spread over seeds{printed}", f"Points over {self.reference} [95% interval]"
         for caption, cells in zip(captions, (measured, gains), strict=True):
             if cells:
                 yield caption, pd.DataFrame([{"Row": a, "Labels": b, **rest} for (a, b), rest in cells.items()])
